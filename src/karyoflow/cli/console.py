@@ -29,7 +29,7 @@ def console(quiet: bool = False, debug: bool = False) -> Iterator[None]:
     logger, handler = logging.getLogger("karyoflow"), _AboveProgressBars()
     logger.setLevel(logging.DEBUG if debug else logging.WARNING if quiet else logging.INFO)
     logger.addHandler(handler)
-    # torch, numba and matplotlib make a million lasting objects. Sweeping them, while they load and again at exit,
+    # numba and matplotlib make many lasting objects. Sweeping them, while they load and again at exit,
     # would take a fifth of a small run.
     gc.set_threshold(_ALLOCATIONS_PER_SWEEP)
     atexit.register(gc.freeze)

@@ -1,6 +1,6 @@
 """Threads that do not change results.
 
-BLAS and torch are held to one thread, because their sums depend on the thread count. Work is instead cut into
+BLAS is held to one thread, because its sums depend on the thread count. Work is instead cut into
 pieces whose bounds depend on the data alone, and the pieces run side by side.
 """
 

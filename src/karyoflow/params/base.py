@@ -51,11 +51,15 @@ class SeedParams(Group):
 
 
 class RefineParams(Group):
-    refine: bool = Field(True, description="Go beyond the published method. Without it, stop at the paper's result.")
+    refine: bool = Field(
+        True, description="Run karyoflow's own models. Without it, stop after our version of the paper's method."
+    )
 
 
 class DeviceParams(Group):
-    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where autoencoders train; auto prefers CUDA.")
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="Where autoencoders train; auto takes a GPU, if there is one, only with --epochs."
+    )
 
 
 class SexParams(Group):

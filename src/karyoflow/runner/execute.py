@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from karyoflow.errors import InputError
 from karyoflow.formats.left_out import collect_left_out
 from karyoflow.model import as_text, without_secrets
+from karyoflow.numerics.device import choose_device
 from karyoflow.params.base import Group
 from karyoflow.runner.software import versions
 from karyoflow.stages.inputs import STAGES
@@ -102,9 +103,7 @@ def with_locations(message: str, locations: Mapping[str, list[str]], files: Loca
 def _require_device(params: Group) -> None:
     """A GPU that was asked for and is missing is an error, and at once, whether or not this input would reach it."""
     if getattr(params, "device", None) == "cuda":
-        from karyoflow.numerics.autoencoder import resolve_device
-
-        resolve_device("cuda")
+        choose_device("cuda")
 
 
 def _describe_run(record: Record) -> dict:

@@ -10,6 +10,7 @@ from karyoflow.cells.sample import Genome
 from karyoflow.model import Array
 from karyoflow.numerics.autoencoder import Autoencoder
 from karyoflow.numerics.cbs import segment
+from karyoflow.numerics.device import choose_device
 from karyoflow.numerics.parallel import map_threads
 from karyoflow.numerics.svd import leading_components
 from karyoflow.params.cells import CellParams
@@ -49,7 +50,8 @@ def embed_bins(ratios: Array, params: CellParams, rng: np.random.Generator) -> A
         return scores[:, :size].T
     data, basis = (ratios.T, None) if params.epochs else (scores, np.eye(len(singular), size))
     data = np.ascontiguousarray(data / max(float(data.std()), 1e-6))
-    network = Autoencoder(data.shape[1], HIDDEN, size, params.seed, params.device, params.learning_rate, basis)
+    device = choose_device(params.device, long_training=bool(params.epochs))
+    network = Autoencoder(data.shape[1], HIDDEN, size, params.seed, device, params.learning_rate, basis)
     losses = network.train(data, params.epochs or 2, params.batch_size)
     while not params.epochs and len(losses) < _MOST_EPOCHS and losses[-1] < (1 - _LEAST_GAIN) * losses[-2]:
         losses += network.train(data, 1, params.batch_size)

@@ -9,6 +9,7 @@ import numpy as np
 
 from karyoflow.model import Array
 from karyoflow.numerics.autoencoder import Autoencoder
+from karyoflow.numerics.device import choose_device
 from karyoflow.numerics.svd import leading_components
 from karyoflow.params.genotypes import GenotypeParams
 
@@ -96,7 +97,7 @@ def _svd(basis: Array) -> LowRank:
 
 def _autoencoder(basis: Array, params: GenotypeParams, rng: np.random.Generator) -> LowRank:
     sites, rank = basis.shape
-    network = Autoencoder(sites, _HIDDEN, rank, params.seed, params.device, _LEARNING_RATE, basis)
+    network = Autoencoder(sites, _HIDDEN, rank, params.seed, choose_device(params.device), _LEARNING_RATE, basis)
 
     def fit(values: Array) -> tuple[Array, Array]:
         sample = values[rng.permutation(len(values))[: _STEPS_PER_ROUND * _BATCH_CELLS]]
