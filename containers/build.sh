@@ -45,7 +45,6 @@ build() {
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-build karyoflow-light Dockerfile --build-arg TORCH=
 build karyoflow Dockerfile
 build karyoflow-align align.Dockerfile
 if [[ $cuda ]]; then

@@ -3,7 +3,6 @@ channels:
   - conda-forge
 dependencies:
   - python=3.13
-  - pytorch-cpu=2.14
   - pip
   - pip:
       - ..

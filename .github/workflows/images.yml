@@ -26,6 +26,6 @@ jobs:
           TOKEN: ${{ secrets.GITHUB_TOKEN }}
         run: |
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
-          for name in karyoflow-light karyoflow karyoflow-align karyoflow-cuda; do
+          for name in karyoflow karyoflow-align karyoflow-cuda; do
             docker push "ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/$name:${GITHUB_REF_NAME#v}"
           done

@@ -74,6 +74,7 @@ def train_in_plain_torch(data, sizes, basis, epochs, batch_size):
 @pytest.mark.parametrize("with_basis", [False, True])
 @pytest.mark.parametrize("library", ["numpy", "torch"])
 def test_training_equals_plain_torch_in_either_library(library, with_basis):
+    pytest.importorskip("torch", reason="scripts/with-env --gpu installs torch")
     data = low_rank() + np.random.default_rng(1).normal(size=(400, 12)).astype(np.float32)
     basis = np.eye(12, 2) if with_basis else None
     model = Autoencoder(12, [16, 8], 2, device=CPU if library == "numpy" else torch_device("cpu"), basis=basis)

@@ -2,6 +2,7 @@
 
 import io
 import os
+from importlib.util import find_spec
 
 import pytest
 from joblib.externals.loky.backend import context
@@ -30,7 +31,8 @@ def test_the_default_thread_count_keeps_within_a_control_groups_quota(monkeypatc
 
 
 def test_a_gpu_that_was_asked_for_and_is_missing_is_an_error_even_if_no_network_is_trained(tmp_path, monkeypatch):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    if find_spec("torch"):
+        monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     (tmp_path / "counts.tsv").touch()
     with pytest.raises(InputError, match="A GPU was asked for"):
         api.cells(tmp_path / "counts.tsv", tmp_path / "out", device="cuda", epochs=0)

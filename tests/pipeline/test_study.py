@@ -17,8 +17,6 @@ from karyoflow.simulate.demo import write_study
 
 # One thread a task lets two tasks run at once. Small batches split the merged BAM by region.
 SCATTERED = ["--threads", "1", "--batch_gb", "0.008"]
-# The SVD alone spares the tests that are not about results the import of torch.
-QUICK = [*SCATTERED, "--epochs", "0"]
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +102,7 @@ def test_study_on_a_web_server_under_the_strict_parser_gives_the_same_tables(nex
 
 def test_resume_counts_nothing_twice(nextflow, study):
     sheet = write_sheet(nextflow.folder / "sheet.csv", cell_rows(study, "plate"))
-    flags = ["--input", sheet, *QUICK, "-resume"]
+    flags = ["--input", sheet, *SCATTERED, "-resume"]
     with nextflow.start("run", ROOT, "--outdir", "results", *flags) as process:
         assert any("CELLS:CALL" in line for line in process.stdout)
         os.killpg(process.pid, signal.SIGKILL)
@@ -142,7 +140,7 @@ def test_corrupt_bam_and_crashing_task_fail_only_their_samples_and_odd_names_sta
         "process.beforeScript = { task.tag == 'cells.crashing.count.1' ? 'exit 137' : '' }"
     )
 
-    run = nextflow.run("--input", write_sheet(folder / "sheet.csv", rows), *QUICK, "-c", "crash.config")
+    run = nextflow.run("--input", write_sheet(folder / "sheet.csv", rows), *SCATTERED, "-c", "crash.config")
 
     assert run.status == 1, run.output
     assert f"cells/broken: {folder}/cut.bam" in run.output
@@ -186,7 +184,7 @@ def test_a_sample_is_published_while_another_is_still_running(nextflow, study):
     )
     sheet = write_sheet(nextflow.folder / "sheet.csv", [row | {"patient": "P"} for row in rows])
 
-    run = nextflow.run("--input", sheet, *QUICK, "-c", "wait.config", "--project", "ours", parser=LEGACY)
+    run = nextflow.run("--input", sheet, *SCATTERED, "-c", "wait.config", "--project", "ours", parser=LEGACY)
 
     assert run.status == 0, run.output
     assert (run.outdir / "cells/slow/run.json").exists()

@@ -18,7 +18,7 @@ def versions() -> dict[str, str]:
     for package in _PACKAGES:
         try:
             found[package] = version(package)
-        except PackageNotFoundError:  # the light image has no torch
+        except PackageNotFoundError:  # torch is only for GPUs
             continue
     return found
 
