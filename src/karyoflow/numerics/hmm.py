@@ -60,36 +60,59 @@ def _trust(per_copy: float, copies: float, variance: float, counting: float) -> 
 
 
 @kernel
-def _follow_guide(reads: Array, per_copy: Array, guide: Array, gains: Array, decay: Array, counting: float) -> float:
-    """The cost of one chromosome with no edit."""
-    cost, wave, arm, slow = 0.0, F(0), F(0), F(0)
+def _follow_guides(reads: Array, per_copy: Array, guides: Array, gains: Array, decay: Array, counting: Array) -> Array:
+    """(rows,) the cost of one chromosome (bins, rows) with no edit. `gains` is (bins, 4, rows).
+
+    Each bin waits for the one before it, so the rows go side by side to keep the CPU busy.
+    """
+    rows = len(counting)
+    cost, wave, arm, slow = np.zeros(rows), np.zeros(rows, F), np.zeros(rows, F), np.zeros(rows, F)
+    keep_wave, keep_arm, keep_slow = decay[0], decay[1], decay[2]
     for b in range(len(reads)):
-        level = max(F(guide[b]), F(BACKGROUND))
-        mean = per_copy[b] * level * (F(1) + wave + arm + slow)
-        cost += misfit(reads[b], mean, gains[b, 0]) * (per_copy[b] > 0)
-        share, limit = _trust(per_copy[b], level, gains[b, 0], counting)
-        inverse = F(1) / (per_copy[b] * max(level, F(1)) + F(1e-9))
-        surprise = share * min(max((reads[b] - mean) * inverse, -limit), limit)
-        wave = decay[0] * (wave + gains[b, 1] * surprise)
-        arm = decay[1] * (arm + gains[b, 2] * surprise)
-        slow = decay[2] * (slow + gains[b, 3] * surprise)
+        for row in range(rows):
+            y, unit, variance = reads[b, row], per_copy[b, row], gains[b, 0, row]
+            level = max(guides[b, row], F(BACKGROUND))
+            mean = unit * level * (F(1) + wave[row] + arm[row] + slow[row])
+            cost[row] += misfit(y, mean, variance) * F(unit > 0)
+            share, limit = _trust(unit, level, variance, counting[row])
+            surprise = share * min(max((y - mean) / (unit * max(level, F(1)) + F(1e-9)), -limit), limit)
+            wave[row] = keep_wave * (wave[row] + gains[b, 1, row] * surprise)
+            arm[row] = keep_arm * (arm[row] + gains[b, 2, row] * surprise)
+            slow[row] = keep_slow * (slow[row] + gains[b, 3, row] * surprise)
     return cost
 
 
 @kernel
-def _may_have_edit(reads: Array, per_copy: Array, guide: Array, white: float, steps: Array) -> bool:
-    """Whether one copy more or less would pay somewhere if waves were white noise too, which makes edits easier."""
-    up = down = steps[0]
+def _may_have_edits(
+    reads: Array, per_copy: Array, guides: Array, white: Array, rare_step: Array, known_step: Array
+) -> Array:
+    """(rows,) whether one copy more or less would pay somewhere on one chromosome (bins, rows).
+
+    Waves count as white noise here, which makes edits easier.
+    """
+    up, down = np.minimum(rare_step, known_step[0]), np.minimum(rare_step, known_step[0])
+    least = np.zeros(len(white), F)  # the cost of the best edit so far, or of an outlier's
     for b in range(len(reads)):
-        level = max(F(guide[b]), F(BACKGROUND))
-        here = misfit(reads[b], per_copy[b] * level, white)
-        if here > F(OUTLIER_COST) + F(1) and per_copy[b] > 0:
-            return True
-        if up + steps[b] < 0 or down + steps[b] < 0:
-            return True
-        up = min(up, steps[b]) + misfit(reads[b], per_copy[b] * (level + F(1)), white) - here
-        down = min(down, steps[b]) + misfit(reads[b], per_copy[b] * max(level - F(1), F(BACKGROUND)), white) - here
-    return min(up, down) < 0
+        known = known_step[b]
+        for row in range(len(white)):
+            y, unit, step = reads[b, row], per_copy[b, row], min(rare_step[row], known)
+            level = max(guides[b, row], F(BACKGROUND))
+            here = misfit(y, unit * level, white[row])
+            as_outlier = F(OUTLIER_COST + 1) - here * F(unit > 0)
+            least[row] = min(least[row], min(as_outlier, min(up[row], down[row]) + step))
+            up[row] = min(up[row], step) + misfit(y, unit * (level + F(1)), white[row]) - here
+            down[row] = min(down[row], step) + misfit(y, unit * max(level - F(1), F(BACKGROUND)), white[row]) - here
+    return np.minimum(least, np.minimum(up, down)) < 0
+
+
+@kernel
+def _by_bin(values: Array, first: int, stop: int) -> Array:
+    """(bins, rows) float32, of the bins first:stop of `values` (rows, bins)."""
+    turned = np.empty((stop - first, len(values)), F)
+    for row in range(len(values)):
+        for b, value in enumerate(values[row, first:stop]):
+            turned[b, row] = value
+    return turned
 
 
 @kernel
@@ -152,6 +175,24 @@ def _exact_offset(reads: Array, per_copy: Array, guide: Array, offset: int) -> i
 
 
 @kernel
+def _apply_runs(
+    reads: Array, per_copy: Array, copies: Array, steps: Array, offsets: Array, entry: Array, runs: Array
+) -> float:
+    """Edit one chromosome's `copies` by the path that `_best_runs` left in `runs`. Returns the cost of the edits."""
+    cost, end = 0.0, len(reads)
+    while end > 0:
+        state, start = runs[end - 1]
+        if state or start:
+            cost += steps[start] + entry[state]
+        if state:
+            offset = _exact_offset(reads[start:end], per_copy[start:end], copies[start:end], int(offsets[state]))
+            for b in range(start, end):
+                copies[b] = min(max(copies[b] + offset, 0), MOST_COPIES)
+        end = start
+    return cost
+
+
+@kernel
 def decode_edits(
     reads: Array,
     per_copy: Array,
@@ -172,35 +213,30 @@ def decode_edits(
     bin b costs min(rare_step[row], known_step[b]), plus the `entry` of the new offset. Offset 0 comes first.
     Bins where `per_copy` is 0 are passed over. With `screen`, so are chromosomes that show no sign of an edit.
     """
-    found, costs = guides.copy(), np.zeros((len(reads), 3))
-    runs, longest = np.empty((reads.shape[1], 2), np.int32), np.diff(edges).max()
-    for row in range(len(reads)):
-        counting = F(reads.shape[1] / (reads[row].sum() + 1))
-        gains = kalman_gains(noise[row], decay, counting, longest)
-        steps = np.minimum(known_step, rare_step[row])
-        widths = np.cumsum(0.5 * np.log1p(gains[:, 0] / counting).astype(np.float64))
-        for chrom in range(len(edges) - 1):
-            first, stop = edges[chrom], edges[chrom + 1]
-            y, unit, guide = reads[row, first:stop], per_copy[row, first:stop], guides[row, first:stop]
-            plain = _follow_guide(y, unit, guide, gains, decay, counting)
-            costs[row, 2] += plain + widths[stop - first - 1]
-            costs[row, 0] += widths[stop - first - 1]
-            if len(offsets) == 1 or (
-                screen and not _may_have_edit(y, unit, guide, F(noise[row, :2].sum()), steps[first:])
-            ):
-                costs[row, 0] += plain
-                continue
-            costs[row, 0] += _best_runs(y, unit, guide, gains, decay, counting, steps[first:], offsets, entry, runs)
-            end = stop - first
-            while end > 0:
-                state, start = runs[end - 1]
-                if state or start:
-                    costs[row, 1] += steps[first + start] + entry[state]
-                if state:
-                    offset = _exact_offset(y[start:end], unit[start:end], guide[start:end], int(offsets[state]))
-                    for b in range(start, end):
-                        found[row, first + b] = min(max(guide[b] + offset, 0), MOST_COPIES)
-                end = start
+    rows, longest = len(reads), np.diff(edges).max()
+    found, costs, runs = guides.copy(), np.zeros((rows, 3)), np.empty((longest, 2), np.int32)
+    counting, gains, widths = np.empty(rows, F), np.empty((longest, 4, rows), F), np.empty((longest, rows))
+    for row in range(rows):
+        counting[row] = reads.shape[1] / (reads[row].sum() + 1)
+        gains[:, :, row] = kalman_gains(noise[row], decay, counting[row], longest)
+        widths[:, row] = np.cumsum(0.5 * np.log1p(gains[:, 0, row] / counting[row]).astype(np.float64))
+    white = (noise[:, 0] + noise[:, 1]).astype(F)
+    for chrom in range(len(edges) - 1):
+        first, stop = edges[chrom], edges[chrom + 1]
+        turned = _by_bin(reads, first, stop), _by_bin(per_copy, first, stop), _by_bin(guides, first, stop)
+        plain = _follow_guides(*turned, gains, decay, counting)
+        searched = np.full(rows, len(offsets) > 1)
+        if screen and len(offsets) > 1:
+            searched = _may_have_edits(*turned, white, rare_step, known_step[first:stop])
+        for row in range(rows):
+            best = plain[row]
+            if searched[row]:
+                y, unit, copies = reads[row, first:stop], per_copy[row, first:stop], found[row, first:stop]
+                steps = np.minimum(known_step[first:stop], rare_step[row])
+                best = _best_runs(y, unit, copies, gains[:, :, row], decay, counting[row], steps, offsets, entry, runs)
+                costs[row, 1] += _apply_runs(y, unit, copies, steps, offsets, entry, runs)
+            costs[row, 0] += best + widths[stop - first - 1, row]
+            costs[row, 2] += plain[row] + widths[stop - first - 1, row]
     return found, costs
 
 
