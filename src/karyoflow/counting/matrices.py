@@ -21,12 +21,14 @@ log = logging.getLogger(__name__)
 _ANNOTATIONS = ("gc", "mappability", "usable")
 
 
-def read_sample(paths: list[Path], labels: list[str], bin_size_bp: int | None, layout: str = "auto") -> CountMatrix:
+def read_sample(
+    paths: list[Path], labels: list[str], bin_size_bp: int | None, layout: str = "auto", threads: int = 1
+) -> CountMatrix:
     """Files with the same bins add cells; files with the same cells, on other chromosomes, add bins."""
     bin_file = next(filter(is_ginkgo_bin_file, [paths[0], paths[-1]] * (len(paths) > 1)), None)
     labels = [label for label, path in zip(labels, paths, strict=True) if path != bin_file]
     paths = [path for path in paths if path != bin_file]
-    parts = [read_counts(path, bin_size_bp, layout, bin_file) for path in paths]
+    parts = [read_counts(path, bin_size_bp, layout, bin_file, threads) for path in paths]
     chroms = [chrom_key(chrom) for part in parts for chrom in part.bins.chrom_rows]
     if len(parts) == 1:
         matrix = parts[0]

@@ -57,7 +57,7 @@ class Block:
             rows = [row.split(b"\t", first)[-1].rsplit(b"\t", after)[0] for row in rows]
         return Block(b"\n".join([*rows, b""]), stop - first, self.lines, self.short)
 
-    def numbers(self, places: Sequence[int]) -> Array | None:
+    def numbers(self, places: Array) -> Array | None:
         """(rows, places): int32 if all are, else float64 with NaN for none. None if any is not spelt plainly."""
         import pyarrow
 
@@ -73,7 +73,7 @@ class Block:
         """With codes (rows, places), and without the spaces around each field."""
         import pyarrow
 
-        columns, picked = self._read(places, pyarrow.dictionary(pyarrow.int32(), pyarrow.string()))
+        columns, picked = self._read(np.asarray(places), pyarrow.dictionary(pyarrow.int32(), pyarrow.string()))
         levels: list[str] = []
         codes = []
         for column in columns:
@@ -81,15 +81,15 @@ class Block:
             levels += map(str.strip, column.dictionary.to_pylist())
         return Words(levels, self._arrange(codes, picked))
 
-    def _read(self, places: Sequence[int], kind: Any) -> tuple[list[Any], Array]:
+    def _read(self, places: Array, kind: Any) -> tuple[list[Any], Array]:
         """pyarrow's columns, and where each of `places` is among their fields, side by side."""
-        distinct, picked = np.unique(places, return_inverse=True)
         if self.width <= WIDE:
+            distinct, picked = np.unique(places, return_inverse=True)
             return _read_csv(self.text, self.width, distinct.tolist(), kind), picked
-        first, stop = int(distinct[0]), int(distinct[-1]) + 1
+        first, stop = int(places.min()), int(places.max()) + 1
         chars = np.frombuffer(self.cut(first, stop).text, np.uint8)
         one_column = chars + (chars == _TAB)  # a newline is the character after a tab
-        return _read_csv(one_column.data, 1, [0], kind), np.asarray(places) - first
+        return _read_csv(one_column.data, 1, [0], kind), places - first
 
     def _arrange(self, columns: list[Array], picked: Array) -> Array:
         values = columns[0].reshape(len(self), -1) if len(columns) == 1 else np.column_stack(columns)

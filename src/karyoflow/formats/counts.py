@@ -55,13 +55,17 @@ def write_counts(path: Path, matrix: CountMatrix) -> None:
 
 
 def read_counts(
-    path: Path | str, bin_size_bp: int | None = None, layout: str = "auto", bin_file: Path | None = None
+    path: Path | str,
+    bin_size_bp: int | None = None,
+    layout: str = "auto",
+    bin_file: Path | None = None,
+    threads: int = 1,
 ) -> CountMatrix:
     """A count matrix, without its minor contigs.
 
     `bin_size_bp` serves only a table that has no coordinates, and `bin_file` only Ginkgo's.
     """
-    request = Request(True, check_size, MAX_BINS, bin_size_bp, bin_file)
+    request = Request(True, check_size, MAX_BINS, bin_size_bp, bin_file, threads)
     _, source = open_source(Path(path), request, layout)
     values = source.read_matrix(request)
     found = source.read_bins()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from karyoflow.formats.numbers import (
     spelling_of,
 )
 from karyoflow.model import Array
+from karyoflow.numerics.parallel import stream_threads
 
 
 class NumberReader:
@@ -38,10 +39,19 @@ class NumberReader:
 
     def read(self, block: Block, places: Sequence[int]) -> Array:
         """(rows, places): int32 where all are plain integers, else float64 with NaN for missing values."""
+        return next(self.read_each([block], places))
+
+    def read_each(self, blocks: Iterable[Block], places: Sequence[int], threads: int = 1) -> Iterator[Array]:
+        """`read` of each block. Only the parsing of plain numbers goes to other threads."""
         if not places:
-            return np.empty((len(block), 0))
-        self._refuse_short_rows(block, max(places))
-        values = block.numbers(places)
+            yield from (np.empty((len(block), 0)) for block in blocks)
+            return
+        wanted = np.asarray(places)
+        for block, plain in stream_threads(lambda block: (block, block.numbers(wanted)), blocks, threads):
+            self._refuse_short_rows(block, wanted.max())
+            yield self._settle(block, places, plain)
+
+    def _settle(self, block: Block, places: Sequence[int], values: Array | None) -> Array:
         if values is not None and (values.dtype == np.int32 or self._points_are_decimal(block, places, values)):
             return values
         return self._read_by_spelling(block, places)

@@ -163,11 +163,12 @@ class Table:
             return self.numbers([columns], dtype)[:, 0]
         return np.concatenate([np.empty((0, len(columns)), dtype), *self.number_blocks(columns, dtype)])
 
-    def number_blocks(self, columns: Sequence[Column], dtype: DTypeLike | None = np.float64) -> Iterator[Array]:
+    def number_blocks(
+        self, columns: Sequence[Column], dtype: DTypeLike | None = np.float64, threads: int = 1
+    ) -> Iterator[Array]:
         """The rows of `numbers`, a few megabytes at a time. With no `dtype`, a block of integers stays so."""
         places = [self._place(column) for column in columns]
-        for block in self._blocks(max(places, default=0) + 1):
-            values = self._numbers.read(block, places)
+        for values in self._numbers.read_each(self._blocks(max(places, default=0) + 1), places, threads):
             yield values if dtype is None else values.astype(dtype, copy=False)
 
     def batches(self, texts: Sequence[Column], numbers: Sequence[Column]) -> Iterator[tuple[Block, Words, Array]]:

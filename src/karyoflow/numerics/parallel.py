@@ -6,12 +6,15 @@ pieces whose bounds depend on the data alone, and the pieces run side by side.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_AHEAD = 2  # items for each thread that a stream works on before their results are asked for
 
 
 def map_threads(function: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:
@@ -23,6 +26,21 @@ def map_threads(function: Callable[[T], R], items: Iterable[T], threads: int) ->
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def stream_threads(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """As `map_threads`, for items and results that are too many to hold at once."""
+    if threads <= 1:
+        yield from map(function, items)
+        return
+    waiting: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > _AHEAD * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
 
 
 def available_cpus() -> int:

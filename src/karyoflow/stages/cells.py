@@ -16,7 +16,7 @@ from karyoflow.stages.task import Output
 
 
 def run(inputs: CellsInputs, params: SampleCallParams, out: Output) -> None:
-    matrix = load_counts(inputs, params)
+    matrix = load_counts(inputs, params, out.threads)
     info = CellInfo.blank(matrix.cells)
     if params.cell_info:
         info = read_cell_info(params.cell_info, matrix.cells, out.record.sample, inputs.shared_info)
@@ -26,9 +26,9 @@ def run(inputs: CellsInputs, params: SampleCallParams, out: Output) -> None:
     save_calls(out.work, call_cells(matrix, params, out.threads, info.library, info.normal, alleles), info)
 
 
-def load_counts(inputs: CellsInputs, params: SampleCallParams) -> CountMatrix:
+def load_counts(inputs: CellsInputs, params: SampleCallParams, threads: int) -> CountMatrix:
     """What the gather stage counted, or the user's own matrices."""
     if inputs.counts:
         return load_gathered(inputs.counts[0].folder)
-    matrix = read_sample(inputs.matrix, inputs.labels, inputs.bin_size, params.format)
+    matrix = read_sample(inputs.matrix, inputs.labels, inputs.bin_size, params.format, threads)
     return annotate_matrix(matrix, load_tracks(product.folder for product in inputs.tracks), inputs.matrix[0].name)

@@ -33,9 +33,18 @@ def run(inputs: ClonesInputs, params: CloneParams, out: Output) -> None:
     if record.analysis == "patients":  # two samples may use one name, so it takes both to tell a cell
         identity = {"cell": info.name, "sample": labels.pop("sample")}
         labels = {"cell_id": np.array(result.cells, dtype=object), **labels}
-    write_cell_tables(result, out.results, identity, labels)
+    write_cell_tables(result, out.results, identity, labels, out.threads)
     out.share("cells.tsv")
     aligned = [library for product in inputs.alignment for library in load_product(product.folder)]
     record.summary = write_cells_report(
-        result, out.results, record.sample, record.notes, marks, info, out.study_link, record.analysis, aligned
+        result,
+        out.results,
+        record.sample,
+        record.notes,
+        marks,
+        info,
+        out.study_link,
+        record.analysis,
+        aligned,
+        out.threads,
     )

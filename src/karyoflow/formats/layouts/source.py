@@ -27,6 +27,7 @@ class Request:
     max_rows: int
     bin_size_bp: int | None = None  # serves only a table that has no coordinates
     bin_file: Path | None = None  # Ginkgo keeps its bins apart from its counts
+    threads: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +70,7 @@ class Columns(Source):
 
     def read_matrix(self, request: Request) -> Array:
         blocks, rows, all_integers = [], 0, True
-        for block in self.table.number_blocks(self.places, dtype=None):
+        for block in self.table.number_blocks(self.places, None, request.threads):
             rows, all_integers = rows + len(block), all_integers and block.dtype == np.int32
             request.check_size(len(self.places), rows, str(self.path))
             blocks.append(_in_own_pages(compact(block)))

@@ -14,7 +14,7 @@ from karyoflow.formats.results.segments import close_gaps, segment_bounds
 from karyoflow.model import Array, Bins, Segments
 from karyoflow.numerics.parallel import chunks
 
-_BLOCK_CELLS = 2000
+_BLOCK_CELLS = 500
 
 
 def _segment_blocks(
@@ -54,7 +54,7 @@ def cell_columns(result: CellResult) -> Columns:
 
 
 def write_cell_tables(
-    result: CellResult, folder: Path, identity: Columns | None = None, labels: Columns | None = None
+    result: CellResult, folder: Path, identity: Columns | None = None, labels: Columns | None = None, threads: int = 1
 ) -> None:
     """Write cells.tsv, segments.tsv, clones.tsv, clone_segments.tsv and tree.nwk.
 
@@ -65,7 +65,7 @@ def write_cell_tables(
     write_table(folder / "cells.tsv", {**identity, **cell_columns(result), **(labels or {})})
     called = result.status != LOW_READS
     by_cell = _segment_blocks(identity, result.copy_number, result.copy_a, bins, called)
-    write_table_blocks(folder / "segments.tsv", by_cell)
+    write_table_blocks(folder / "segments.tsv", by_cell, threads=threads)
     every = np.ones(len(clones.names), dtype=bool)
     by_clone = _segment_blocks({"clone": clones.names}, result.clone_profiles, result.clone_copy_a, bins, every)
     write_table_blocks(folder / "clone_segments.tsv", by_clone)

@@ -17,13 +17,15 @@ from karyoflow.model import Array, Bins, Segments
 MEDICC2_MAX_COPIES = 8
 
 
-def write_seg(path: Path, names: Sequence[str], bins: Bins, blocks: Iterable[tuple[Segments, Array]]) -> None:
+def write_seg(
+    path: Path, names: Sequence[str], bins: Bins, blocks: Iterable[tuple[Segments, Array]], threads: int = 1
+) -> None:
     """Segments of log2 ratios, 1-based and inclusive, as IGV, GISTIC2 and CNVkit read them.
 
     They come in one or more `blocks`, each with its segments' numbers of markers.
     """
     owners = np.array(names, dtype=object)
-    write_table_blocks(path, (_seg_columns(owners, bins, *block) for block in blocks))
+    write_table_blocks(path, (_seg_columns(owners, bins, *block) for block in blocks), threads=threads)
 
 
 def _seg_columns(names: Array, bins: Bins, segments: Segments, markers: Array) -> Columns:

@@ -15,7 +15,7 @@ from isal import isal_zlib
 
 from karyoflow.formats.hdf5 import create_hdf5
 from karyoflow.model import Array
-from karyoflow.numerics.parallel import chunks
+from karyoflow.numerics.parallel import chunks, stream_threads
 
 Rows = Callable[[slice], Array]  # a block of a matrix's rows, so that no whole copy is ever made
 Frame = tuple[Sequence[str], Mapping[str, Array]]  # index and columns
@@ -23,17 +23,17 @@ Frame = tuple[Sequence[str], Mapping[str, Array]]  # index and columns
 _CHUNK_VALUES = 250_000
 
 
-def write_h5ad(path: Path, obs: Frame, var: Frame, x: Rows, layers: Mapping[str, Rows]) -> None:
+def write_h5ad(path: Path, obs: Frame, var: Frame, x: Rows, layers: Mapping[str, Rows], threads: int = 1) -> None:
     """Columns of str objects become categories, in which "" is missing."""
     shape = len(obs[0]), len(var[0])
     with create_hdf5(path) as file:
         _tag(file, "anndata", "0.1.0")
         _write_frame(file.create_group("obs"), *obs)
         _write_frame(file.create_group("var"), *var)
-        _write_matrix(file, "X", shape, x)
+        _write_matrix(file, "X", shape, x, threads)
         _tag(file.create_group("layers"), "dict", "0.1.0")
         for name, rows in layers.items():
-            _write_matrix(file["layers"], name, shape, rows)
+            _write_matrix(file["layers"], name, shape, rows, threads)
 
 
 def _tag(element: h5py.HLObject, kind: str, version: str = "0.2.0") -> None:
@@ -60,13 +60,19 @@ def _write_frame(group: h5py.Group, index: Sequence[str], columns: Mapping[str, 
         _tag(column.create_dataset("codes", data=np.array([codes.get(text, -1) for text in values], np.int32)), "array")
 
 
-def _write_matrix(group: h5py.Group, name: str, shape: tuple[int, int], rows: Rows) -> None:
+def _write_matrix(group: h5py.Group, name: str, shape: tuple[int, int], rows: Rows, threads: int) -> None:
     """Chunks are shuffled and deflated here, as HDF5's own filters would, but several times faster."""
     height = min(shape[0], max(1, _CHUNK_VALUES // shape[1]))
-    chunk = np.zeros((height, shape[1]), rows(slice(0, 1)).dtype)
-    dataset = group.create_dataset(name, shape, chunk.dtype, chunks=chunk.shape, shuffle=True, compression="gzip")
+    dtype, chunk_shape = rows(slice(0, 1)).dtype, (height, shape[1])
+    dataset = group.create_dataset(name, shape, dtype, chunks=chunk_shape, shuffle=True, compression="gzip")
     _tag(dataset, "array")
-    for block in chunks(shape[0], height):
-        chunk[: block.stop - block.start] = rows(block)
-        shuffled = np.ascontiguousarray(chunk.view(np.uint8).reshape(-1, chunk.itemsize).T)
-        dataset.id.write_direct_chunk((block.start, 0), isal_zlib.compress(shuffled.data, 1))
+
+    def pack(block: slice) -> bytes:
+        values = np.ascontiguousarray(rows(block), dtype)
+        shuffled = np.zeros((dtype.itemsize, height * shape[1]), np.uint8)  # the last chunk is stored whole too
+        shuffled[:, : values.size] = values.view(np.uint8).reshape(-1, dtype.itemsize).T
+        return isal_zlib.compress(shuffled.data, 1)
+
+    blocks = chunks(shape[0], height)
+    for block, packed in zip(blocks, stream_threads(pack, blocks, threads), strict=True):
+        dataset.id.write_direct_chunk((block.start, 0), packed)

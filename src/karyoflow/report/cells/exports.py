@@ -15,7 +15,7 @@ from karyoflow.report.cells.tables import label_columns
 from karyoflow.report.cells.view import ResultView
 
 MEDICC2_MAX_CELLS = 2_000  # it compares every pair of cells, and its input grows with cells times breakpoints
-_SEG_BLOCK_VALUES = 5_000_000  # of cells times bins
+_SEG_BLOCK_VALUES = 2_500_000  # of cells times bins
 _LEAST_LOG2 = -5  # stands for no copies
 _TEN_BIT_MANTISSA = np.uint32(0xFFFFE000)  # three digits, which deflate to half the size
 
@@ -44,7 +44,7 @@ def _write_seg(view: ResultView, path: Path, names: list[str], copies: Array, pl
         return replace(runs, owner=owner, value=np.log2(ratio)), runs.stop - runs.first
 
     blocks = chunks(len(rows), max(1, _SEG_BLOCK_VALUES // len(view.tiles))) or [slice(0)]
-    write_seg(path, names, view.tiles, (ratios(rows[block]) for block in blocks))
+    write_seg(path, names, view.tiles, (ratios(rows[block]) for block in blocks), view.threads)
 
 
 def _write_medicc2(
@@ -78,9 +78,8 @@ def _write_anndata(view: ResultView, path: Path) -> None:
         "sex_chromosomes": result.sex_chromosomes,
         "changed_share": result.changed_share,
     }
-    obs |= {
-        title.replace("/", "_"): values for title, values in label_columns(result, view.info).items()
-    }  # / nests in HDF5
+    own_labels = label_columns(result, view.info)
+    obs |= {title.replace("/", "_"): values for title, values in own_labels.items()}  # / nests in HDF5
     tracks = {name: values for name in ("gc", "mappability") if (values := getattr(bins, name)) is not None}
     var = {"chr": bins.chrom, "start": bins.start + 1, "end": bins.end, "used": result.used, **tracks}
     var |= {} if bins.usable is None else {"use": bins.usable}  # so that the file is the same input as the counts were
@@ -95,4 +94,4 @@ def _write_anndata(view: ResultView, path: Path) -> None:
         layers["copy_b"] = lambda cells: np.where(
             copy_a[cells] < 0, copy_a[cells], result.copy_number[cells] - copy_a[cells]
         )
-    write_h5ad(path, (result.cells, obs), (labels, var), result.matrix.counts.__getitem__, layers)
+    write_h5ad(path, (result.cells, obs), (labels, var), result.matrix.counts.__getitem__, layers, view.threads)

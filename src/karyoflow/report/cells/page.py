@@ -47,12 +47,13 @@ def write_cells_report(
     study: str = "",
     analysis: str = "cells",
     aligned: Sequence[Aligned] = (),
+    threads: int = 1,
 ) -> dict[str, Any]:
     """Write report.html, the figures, the exports and the derived tables. Returns the headline figures.
 
     `study` is the address of the study's index. `analysis` is `patients` for several samples called together.
     """
-    view = CellView(result, info or CellInfo.blank(result.cells), marks or landmarks(result.bins))
+    view = CellView(result, info or CellInfo.blank(result.cells), marks or landmarks(result.bins), threads)
     summary, branches = _summarise(view), describe_branches(view)
     fractions, regions = haplotypes.allele_fractions(view), haplotypes.name_regions(view)
     write_exports(view, folder / "exports")

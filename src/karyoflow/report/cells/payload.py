@@ -15,14 +15,13 @@ import numpy as np
 from karyoflow.cells.result import LOW_READS
 from karyoflow.cells.tree.cell_tree import own_changes
 from karyoflow.model import Array
-from karyoflow.numerics.parallel import chunks
 from karyoflow.report.cells import charts
 from karyoflow.report.cells.branches import KIND_NAMES
 from karyoflow.report.cells.evidence import doubtful, evidence
 from karyoflow.report.cells.haplotypes import Fractions
 from karyoflow.report.cells.strips import as_numbers
 from karyoflow.report.cells.trees import Layout, cell_layout, clone_layout
-from karyoflow.report.cells.view import BLOCK_VALUES, ResultView, top_copies
+from karyoflow.report.cells.view import ResultView, top_copies
 from karyoflow.report.common.colours import COPY_NUMBER, COPY_NUMBER_LINES, HAPLOTYPE_KEY
 from karyoflow.report.common.genome import Genome, Windows
 from karyoflow.report.common.page import Payload, Scale, column
@@ -220,8 +219,7 @@ def _add_reads(payload: Payload, view: ResultView, priority: Array) -> tuple[int
     windows = Windows(Genome(result.bins), max(payload.room_for(len(priority)), _FEWEST_POINTS))
     slack = len(result.bins.chrom_rows)  # each chromosome ends with a window of its own
     cells = np.sort(priority[: payload.room_bytes // max(len(windows.middle) - slack, 1)])
-    blocks = chunks(len(cells), max(1, BLOCK_VALUES // len(result.bins)))
-    codes = np.concatenate([_COPIES.encode(windows.pool(result.corrected(cells[block]))) for block in blocks])
+    codes = np.concatenate(view.over_reads(lambda reads: _COPIES.encode(windows.pool(reads)), cells))
     payload.add("reads.cells", cells.astype(np.uint32))
     payload.add_points("reads", windows.middle, codes, _COPIES.levels)
     return windows.size, len(cells)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, TypeVar
@@ -16,7 +17,7 @@ from karyoflow.formats.results.segments import close_gaps
 from karyoflow.formats.tracks.landmarks import Landmarks
 from karyoflow.model import Array, Bins, Segments
 from karyoflow.numerics.genes import locate_genes
-from karyoflow.numerics.parallel import chunks
+from karyoflow.numerics.parallel import chunks, map_threads
 from karyoflow.numerics.tree import preorder
 from karyoflow.report.cells.stored import StoredCalls
 from karyoflow.report.cells.strips import Strip, make_strips
@@ -44,6 +45,7 @@ class CellView(Generic[Calls]):
     result: Calls
     info: CellInfo
     landmarks: Landmarks
+    threads: int = 1
 
     @cached_property
     def tiles(self) -> Bins:
@@ -98,14 +100,18 @@ class CellView(Generic[Calls]):
         sizes = self.result.clones.sizes
         return clone_colours(sizes, np.arange(len(sizes)) == ROOT)
 
+    def over_reads(self, function: Callable[[Array], Array], cells: Array) -> list[Array]:
+        """`function` of the corrected reads (cells, bins) of each block of `cells`."""
+        blocks = chunks(len(cells), max(1, BLOCK_VALUES // len(self.result.bins)))
+        return map_threads(lambda block: function(self.result.corrected(cells[block])), blocks, self.threads)
+
     @cached_property
     def clone_reads(self) -> Array:
         """(clones, bins): the mean corrected reads of each clone's cells; NaN for an ancestor."""
         result = self.result
         means = np.full(result.clone_profiles.shape, np.nan, np.float32)
         for band in self.by_size:
-            blocks = chunks(len(band.cells), max(1, BLOCK_VALUES // len(result.bins)))
-            total = sum(result.corrected(band.cells[block]).sum(axis=0) for block in blocks)
+            total = sum(self.over_reads(lambda reads: reads.sum(axis=0), band.cells))
             means[band.clone] = total / len(band.cells)
         return means
 
