@@ -142,7 +142,7 @@ class Segments:
         opens = np.ones(profiles.shape, dtype=bool)
         opens[:, 1:] = profiles[:, 1:] != profiles[:, :-1]
         opens[:, bins.chrom_edges[:-1]] = True
-        owner, first = np.nonzero(opens)
+        owner, first = np.divmod(np.flatnonzero(opens), len(bins))  # several times as quick as np.nonzero
         following = np.roll(first, -1)
         return cls(owner, first, np.where(following == 0, len(bins), following), profiles[owner, first])
 

@@ -130,7 +130,7 @@ def assemble(fitted: Fitted, matrix: CountMatrix, params: CellParams, library: A
     profiles, clone_copy_a = genomes.unpack(states)
 
     fill = plan_fill(matrix, fitted.chosen, calls.copies, np.exp(depth.coefficients[:, 0]), sex)
-    copies, clone_profiles = fill(calls.copies, called), fill(profiles)
+    copies, clone_profiles = fill(calls.copies, called, depth.sample.threads), fill(profiles)
     columns = _describe_cells(fitted, genomes, copies, ploidy_weights(bins)) | _evidence(found, clones, calls.status)
     in_diploid = np.r_[genomes.changed_share(states) == 0, False][clones.of_cell]
     allowed = np.sqrt(NORMAL_SHARE**2 + calls.noise[:, ~FINE].sum(axis=1))  # strong wobble is in part called as events

@@ -23,7 +23,7 @@ from karyoflow.cells.qc import Selection, normal_profile, select
 from karyoflow.cells.result import CellResult
 from karyoflow.cells.sample import Genome, Sample, spaced
 from karyoflow.model import Array, CountMatrix
-from karyoflow.numerics.parallel import chunks
+from karyoflow.numerics.parallel import chunks, map_threads
 from karyoflow.numerics.ploidy import ASSUMED
 from karyoflow.params.cells import CellParams, parse_ploidy
 
@@ -37,8 +37,11 @@ _UNCALLABLE_NOISE = 0.5  # as large as a single copy in a diploid
 def _make_sample(matrix: CountMatrix, chosen: Selection, library: Array, threads: int) -> Sample:
     cells = np.flatnonzero(chosen.cells)
     stored = np.empty((len(cells), chosen.bins.sum()), np.min_scalar_type(matrix.counts.max()))
-    for block in chunks(len(cells), 256):
+
+    def store(block: slice) -> None:
         stored[block] = matrix.counts[cells[block]].compress(chosen.bins, axis=1)
+
+    map_threads(store, chunks(len(cells), 64), threads)
     return Sample(Genome(matrix.bins.take(chosen.bins)), stored, library[cells], threads)
 
 

@@ -10,7 +10,7 @@ from karyoflow.cells.qc import Selection, normal_profile
 from karyoflow.cells.result import UNCALLED
 from karyoflow.cells.sample import Genome, dosage, spaced
 from karyoflow.model import Array, Bins, CountMatrix
-from karyoflow.numerics.parallel import chunks
+from karyoflow.numerics.parallel import chunks, map_threads
 
 _MASKED_ERROR = 0.3  # of a poorly mappable bin's depth: enough to place an amplicon's edge, not a single copy's
 _MOST_CELLS = 5000  # whose reads place the cuts
@@ -25,15 +25,19 @@ class Filler:
     normal: Array  # (bins,)
     genome: Genome
 
-    def __call__(self, copies: Array, present: Array | None = None) -> Array:
+    def __call__(self, copies: Array, present: Array | None = None, threads: int = 1) -> Array:
         """(rows, bins). With `present`, a mask of the rows that `copies` has, the others are UNCALLED."""
         present = np.ones(len(copies), dtype=bool) if present is None else present
-        filled, orphan = np.full((len(present), len(self.source)), UNCALLED, copies.dtype), self.source < 0
-        rows = np.flatnonzero(present)
-        for block in chunks(len(copies), 256):
+        filled = np.empty((len(present), len(self.source)), copies.dtype)
+        filled[~present] = UNCALLED
+        rows, orphan = np.flatnonzero(present), self.source < 0
+
+        def fill(block: slice) -> None:
             part = copies[block].take(self.source, axis=1)
             part[:, orphan] = np.rint((copies[block] @ self.genome.share)[:, None] * self.normal[orphan] / 2)
             filled[rows[block]] = part
+
+        map_threads(fill, chunks(len(copies), 64), threads)
         return filled
 
 

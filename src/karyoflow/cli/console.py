@@ -1,4 +1,4 @@
-"""What a process that runs one command sets up: logging, the one error handler, and garbage collection."""
+"""What a process that runs one command sets up: logging, the error handler, garbage collection and threads."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from tqdm import tqdm
 from karyoflow.errors import describe
 
 _ALLOCATIONS_PER_SWEEP = 50_000
+_SWITCH_INTERVAL_S = 0.0002
 
 
 class _AboveProgressBars(logging.Handler):
@@ -33,6 +34,8 @@ def console(quiet: bool = False, debug: bool = False) -> Iterator[None]:
     # would take a fifth of a small run.
     gc.set_threshold(_ALLOCATIONS_PER_SWEEP)
     atexit.register(gc.freeze)
+    # A thread that is back from numpy would otherwise wait 5 ms, each time, for one that is running Python.
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
     try:
         yield
     except Exception as error:

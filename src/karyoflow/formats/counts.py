@@ -126,9 +126,15 @@ def _are_not_counts(values: Array) -> Array:
     return values < 0 if values.dtype == np.int32 else (values < 0) | (values > np.floor(values)) | (values >= 2**31)
 
 
+def _count_wrong(values: Array) -> Array:
+    """(columns,) how many of the values of each are not counts."""
+    wrong = _are_not_counts(values)
+    return np.count_nonzero(wrong, axis=1) if wrong.any() else np.zeros(len(values), np.intp)
+
+
 def _pick_cells(source: Source, found: BinColumns, values: Array) -> Array:
     """The columns that are cells. A few of other numbers, at either side of them, are annotations."""
-    wrong = np.concatenate([np.count_nonzero(_are_not_counts(values[piece]), axis=1) for piece in _pieces(values)])
+    wrong = np.concatenate([_count_wrong(values[piece]) for piece in _pieces(values)])
     reasons = screen_columns(source.names, values, found.bins, for_cells=True) if source.unscreened else {}
     other = np.isin(np.arange(len(values)), list(reasons))
     inner = np.flatnonzero(~other & (2 * wrong <= len(found.bins)))

@@ -14,15 +14,19 @@ from typing import Any
 
 import numpy as np
 
+from karyoflow.numerics.parallel import map_threads
+
 _INDEX = "product.json"
 _MOST_INLINE_VALUES = 256  # shorter arrays stand in the JSON, as there may be some for each cell
 _PLAIN = (str, int, float, bool, type(None))
 
 
-def save_product(folder: Path, value: Any) -> None:
+def save_product(folder: Path, value: Any, threads: int = 1) -> None:
     """`value` is made of this package's dataclasses, arrays, containers and plain values."""
     folder.mkdir(parents=True, exist_ok=True)
-    tree = _pack([value], folder, [])
+    files: dict[str, np.ndarray] = {}
+    tree = _pack([value], files)
+    map_threads(lambda name: _save_array(folder / name, files[name]), files, threads)
     (folder / _INDEX).write_text(json.dumps(tree), encoding="utf-8")
 
 
@@ -31,9 +35,11 @@ def load_product(folder: Path) -> Any:
     return _unpack(json.loads((folder / _INDEX).read_text(encoding="utf-8")), folder)[0]
 
 
-def _pack(value: Any, folder: Path, files: list[str]) -> Any:
+def _pack(value: Any, files: dict[str, np.ndarray]) -> Any:
+    """`value` as JSON holds it. Its large arrays are added to `files`, by name."""
+
     def inner(part: Any) -> Any:
-        return part if type(part) in _PLAIN else _pack(part, folder, files)
+        return part if type(part) in _PLAIN else _pack(part, files)
 
     if is_dataclass(value):
         kind = type(value)
@@ -42,9 +48,9 @@ def _pack(value: Any, folder: Path, files: list[str]) -> Any:
     if isinstance(value, np.ndarray) and (value.dtype == object or value.size <= _MOST_INLINE_VALUES):
         return {"values": value.ravel().tolist(), "dtype": value.dtype.str, "shape": value.shape}
     if isinstance(value, np.ndarray):
-        files.append(f"{len(files)}.npy")
-        _save_array(folder / files[-1], np.ascontiguousarray(value))
-        return {"file": files[-1]}
+        name = f"{len(files)}.npy"
+        files[name] = value
+        return {"file": name}
     if isinstance(value, dict):
         return {"items": [[inner(key), inner(part)] for key, part in value.items()]}
     if isinstance(value, tuple):
@@ -56,6 +62,7 @@ def _pack(value: Any, folder: Path, files: list[str]) -> Any:
 
 def _save_array(path: Path, array: np.ndarray) -> None:
     """As np.save, whose error does not say that the disk is full."""
+    array = np.ascontiguousarray(array)
     with path.open("wb") as stream:
         np.lib.format.write_array_header_1_0(stream, np.lib.format.header_data_from_array_1_0(array))
         stream.write(array.data)

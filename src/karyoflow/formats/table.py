@@ -36,6 +36,7 @@ _MAX_PREAMBLE_LINES = 500_000  # an interval list has a line for each contig
 _BLOCK_CHARS = 4_000_000
 _KEPT_CHARS = 100_000_000  # a larger table is read again for each request, so that only its numbers take memory
 _LEADING_COLUMNS = 16  # of a wide table are kept even so: they describe its rows, and are asked for one by one
+_PUNCTUATION = re.compile(r"[\s_.#'-]+")
 
 Column = str | int  # a name as it stands in `names`, or a position there
 Opener = Callable[[], AbstractContextManager[TextIO]]
@@ -91,7 +92,7 @@ def _read_head(stream: TextIO, path: Path | str) -> list[str]:
 
 def name_key(name: str) -> str:
     """A column's name without its case and punctuation."""
-    return re.sub(r"[\s_.#'-]+", "", name.lower())
+    return _PUNCTUATION.sub("", name.lower())
 
 
 class Table:

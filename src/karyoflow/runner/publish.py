@@ -16,6 +16,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
 
+from karyoflow.numerics.parallel import map_threads
 from karyoflow.runner.execute import RUN_FILE
 
 log = logging.getLogger(__name__)
@@ -29,9 +30,10 @@ Manifest = dict[str, list[str]]  # the checksums that each published path may ha
 class Publisher:
     """One run's access to an output folder. The files in `inputs` are never removed."""
 
-    def __init__(self, outdir: Path, inputs: set[Path]) -> None:
+    def __init__(self, outdir: Path, inputs: set[Path], threads: int = 1) -> None:
         self._outdir = outdir
         self._inputs = inputs
+        self._threads = threads
         self._manifest_file = outdir / STATE_FOLDER / "published.json"
         self._arriving = outdir / STATE_FOLDER / "arriving"
         self._attic = outdir / STATE_FOLDER / "superseded" / time.strftime("%Y-%m-%dT%H%M%S")
@@ -58,15 +60,19 @@ class Publisher:
     def _copy_in(self, results: list[tuple[str, Path]]) -> Manifest:
         shutil.rmtree(self._arriving, ignore_errors=True)
         self._arriving.mkdir(parents=True)
-        new: Manifest = {}
-        for dest, folder in results:
-            for path in filter(Path.is_file, folder.rglob("*")):
-                name = str(PurePosixPath(dest, path.relative_to(folder)))
-                if name not in self._placed:
-                    (self._arriving / name).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(path, self._arriving / name)
-                    new[name] = [_checksum(path)]
-        return new
+        sources = {
+            str(PurePosixPath(dest, path.relative_to(folder))): path
+            for dest, folder in results
+            for path in filter(Path.is_file, folder.rglob("*"))
+        }
+        names = [name for name in sources if name not in self._placed]
+
+        def copy(name: str) -> list[str]:
+            (self._arriving / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(sources[name], self._arriving / name)
+            return [_checksum(sources[name])]
+
+        return dict(zip(names, map_threads(copy, names, self._threads), strict=True))
 
     def _make_way(self, name: str, known: list[str], new: list[str] | None, within: str) -> bool:
         """Clear one name. Returns whether an earlier result stays there, because this run reads it."""

@@ -30,7 +30,8 @@ def run_tasks(tasks: list[Task], found: Mapping[str, Found], outdir: Path, threa
     """
     store = outdir / STATE_FOLDER / "tasks"
     store.mkdir(parents=True, exist_ok=True)
-    publisher = Publisher(outdir, {Path(location).resolve() for task in tasks for location in task.locations})
+    inputs = {Path(location).resolve() for task in tasks for location in task.locations}
+    publisher = Publisher(outdir, inputs, threads)
     last_of_dest = {task.dest: task.id for task in tasks if task.dest}
     done: dict[str, Product] = {}
     reasons: dict[str, str] = {}

@@ -23,7 +23,8 @@ def run(inputs: CellsInputs, params: SampleCallParams, out: Output) -> None:
     alleles = load_alleles(matrix, inputs.counts[0].folder if inputs.counts else None, params)
     if alleles is not None:
         save_alleles(out.work, alleles)
-    save_calls(out.work, call_cells(matrix, params, out.threads, info.library, info.normal, alleles), info)
+    result = call_cells(matrix, params, out.threads, info.library, info.normal, alleles)
+    save_calls(out.work, result, info, out.threads)
 
 
 def load_counts(inputs: CellsInputs, params: SampleCallParams, threads: int) -> CountMatrix:

@@ -14,6 +14,7 @@ from karyoflow.formats.intervals import BinColumns
 from karyoflow.formats.layouts.annotations import annotate_bins
 from karyoflow.formats.table import Table
 from karyoflow.model import Array
+from karyoflow.numerics.parallel import map_threads
 
 _NO_VALUE = np.iinfo(np.uint16).max  # in a compact block
 
@@ -75,10 +76,13 @@ class Columns(Source):
             request.check_size(len(self.places), rows, str(self.path))
             blocks.append(_in_own_pages(compact(block)))
         matrix = _unfilled((len(self.places), rows), np.int32 if all_integers else np.float32)
-        while blocks:
-            block = blocks.pop()
-            matrix[:, rows - len(block) : rows] = (block if all_integers else expand(block)).T
-            rows -= len(block)
+        stops = np.cumsum([len(block) for block in blocks])
+
+        def lay_out(place: int) -> None:
+            block, blocks[place] = blocks[place], np.empty(0)  # which frees it
+            matrix[:, stops[place] - len(block) : stops[place]] = (block if all_integers else expand(block)).T
+
+        map_threads(lay_out, range(len(blocks)), request.threads)
         return matrix
 
     def row_blocks(self, columns: list[int]) -> Iterator[Array]:

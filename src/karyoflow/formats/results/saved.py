@@ -9,8 +9,8 @@ from karyoflow.formats.cell_info import CellInfo
 from karyoflow.formats.saved import load_product, save_product
 
 
-def save_calls(folder: Path, result: CellResult, info: CellInfo) -> None:
-    save_product(folder, (result, info))
+def save_calls(folder: Path, result: CellResult, info: CellInfo, threads: int = 1) -> None:
+    save_product(folder, (result, info), threads)
 
 
 def load_calls(folder: Path) -> tuple[CellResult, CellInfo]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from karyoflow.formats.cell_info import CellInfo
 from karyoflow.formats.output import write_table
 from karyoflow.formats.results.exports import write_multiqc
 from karyoflow.formats.tracks.landmarks import Landmarks, landmarks
+from karyoflow.numerics.parallel import map_threads
 from karyoflow.numerics.tree import preorder
 from karyoflow.report.cells import charts, haplotypes, tables, words
 from karyoflow.report.cells.branches import Branch, describe_branches, event_columns
@@ -24,7 +27,6 @@ from karyoflow.report.cells.trees import samples_figure, tree_figure
 from karyoflow.report.cells.view import CellView, ResultView
 from karyoflow.report.common.alignment import add_alignment
 from karyoflow.report.common.colours import COPY_NUMBER_KEY, HAPLOTYPE_KEY
-from karyoflow.report.common.figures import save_figure
 from karyoflow.report.common.page import Payload, attention, write_page
 
 _TITLES = {
@@ -55,9 +57,20 @@ def write_cells_report(
     """
     view = CellView(result, info or CellInfo.blank(result.cells), marks or landmarks(result.bins), threads)
     summary, branches = _summarise(view), describe_branches(view)
-    fractions, regions = haplotypes.allele_fractions(view), haplotypes.name_regions(view)
-    write_exports(view, folder / "exports")
+    heading = {"sample": sample, "study": study, "attention": attention(words.concerns(view), notes)}
+    exports = partial(write_exports, view, folder / "exports")
+    readable = partial(_write_for_readers, view, branches, heading, aligned, folder)
+    map_threads(call, [exports, readable], threads)  # the second is mostly Python, which only one thread can run
     write_multiqc(folder / "exports", analysis, {sample: summary}, _TITLES)
+    return summary
+
+
+def _write_for_readers(
+    view: ResultView, branches: list[Branch], heading: Mapping[str, Any], aligned: Sequence[Aligned], folder: Path
+) -> None:
+    """The derived tables, the figures and the page."""
+    result = view.result
+    fractions, regions = haplotypes.allele_fractions(view), haplotypes.name_regions(view)
     _write_tables(view, regions, folder)
     _write_figures(view, branches, fractions, folder)
     payload = Payload()
@@ -67,11 +80,8 @@ def write_cells_report(
         payload,
         alignment=add_alignment(payload, aligned),
         shown=fill_payload(payload, view, fractions),
-        sample=sample,
-        study=study,
         build=view.places.build,
         findings=words.findings(view) + haplotypes.findings(view, regions),
-        attention=attention(words.concerns(view), notes),
         result=result,
         view=view,
         order=preorder(result.clones.parent).tolist(),
@@ -82,9 +92,9 @@ def write_cells_report(
         keys={"total": COPY_NUMBER_KEY, "haplotypes": HAPLOTYPE_KEY},
         charts=charts.quality_charts(view),
         ploidy_fits=charts.ploidy_charts(view),
-        medicc2_cells=MEDICC2_MAX_CELLS if summary["passed"] > MEDICC2_MAX_CELLS else None,
+        medicc2_cells=MEDICC2_MAX_CELLS if result.passed.sum() > MEDICC2_MAX_CELLS else None,
+        **heading,
     )
-    return summary
 
 
 def _summarise(view: ResultView) -> dict[str, Any]:
@@ -115,6 +125,8 @@ def _write_tables(view: ResultView, regions: list[haplotypes.NamedRegion], folde
 def _write_figures(
     view: ResultView, branches: list[Branch], fractions: Mapping[int, haplotypes.Fractions], folder: Path
 ) -> None:
+    from karyoflow.report.common.figures import save_figure  # matplotlib loads while the exports are written
+
     save_figure(heatmap_figure(view), folder / "heatmap.png", folder / "figures/heatmap.pdf")
     drawings = {
         "clone_profiles": profiles_figure(view, fractions),
