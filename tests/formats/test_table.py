@@ -170,3 +170,25 @@ def test_a_table_written_in_blocks_is_the_table_written_whole(tmp_path):
     pd.testing.assert_frame_equal(
         pd.read_csv(tmp_path / "t.tsv", sep="\t"), pd.DataFrame(columns).round(4), check_dtype=False
     )
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_written_lines_equal_a_plain_join(tmp_path, monkeypatch, threads):
+    monkeypatch.setattr("karyoflow.formats.output._BLOCK_ROWS", 7)
+    rng = np.random.default_rng(threads)
+    spelt = {"": "", None: "", "é": "é", "a\tb": '"a\tb"', "long" * 500: "long" * 500, 1.5: "1.5"}
+    words = np.repeat(rng.choice(np.array(list(spelt), dtype=object), 40), rng.integers(1, 4, 40)).tolist()
+    numbers = rng.integers(-(10**12), 10**12, len(words))
+    write_table_blocks(tmp_path / "t.tsv", [{"a": words, "b": numbers, "c": words}], threads=threads)
+    lines = [f"{spelt[word]}\t{number}\t{spelt[word]}\n" for word, number in zip(words, numbers, strict=True)]
+    assert (tmp_path / "t.tsv").read_text(encoding="utf-8") == "a\tb\tc\n" + "".join(lines)
+
+
+def test_threads_read_the_same_numbers_and_find_the_same_fault(tmp_path, monkeypatch):
+    monkeypatch.setattr(table_module, "_BLOCK_CHARS", 300)
+    values = np.random.default_rng(0).integers(0, 999, (200, 70))
+    text = pd.DataFrame(values).add_prefix("c").to_csv(index=False)
+    blocks = read_table(save(tmp_path, text)).number_blocks(range(70), threads=3)
+    np.testing.assert_array_equal(np.concatenate(list(blocks)), values)
+    with pytest.raises(InputError, match="line 202, column 'c0': 'x' is not a number"):
+        list(read_table(save(tmp_path, text + "x" + ",1" * 69)).number_blocks(range(70), threads=3))

@@ -14,7 +14,7 @@ import numpy as np
 from karyoflow.counting.tally import Tally
 from karyoflow.errors import InputError
 from karyoflow.formats.barcodes import read_barcodes
-from karyoflow.formats.counts import is_annotation
+from karyoflow.formats.layouts.names import is_annotation
 from karyoflow.model import Array, natural_order
 
 log = logging.getLogger(__name__)

@@ -1,7 +1,4 @@
-"""A table's rows in blocks of plain tab-separated text, and the parsing of their fields by pyarrow.
-
-pyarrow's arrays are read through their buffers here, since its `to_numpy` imports pandas.
-"""
+"""A table's rows in blocks of plain tab-separated text, and the parsing of their fields by pyarrow."""
 
 from __future__ import annotations
 
@@ -14,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from karyoflow.errors import InputError
+from karyoflow.formats.arrow import distinct, read_columns, values_of
 from karyoflow.formats.numbers import MISSING
 from karyoflow.formats.sniff import is_comment, split_rows
 from karyoflow.model import Array
@@ -59,69 +57,38 @@ class Block:
 
     def numbers(self, places: Array) -> Array | None:
         """(rows, places): int32 if all are, else float64 with NaN for none. None if any is not spelt plainly."""
-        import pyarrow
-
-        for kind, dtype in ((pyarrow.int32(), np.int32), (pyarrow.float64(), np.float64)):
+        for dtype in (np.int32, np.float64):
             try:
-                columns, picked = self._read(places, kind)
-            except pyarrow.ArrowInvalid:
+                columns, picked = self._read(places, dtype.__name__)
+            except ValueError:
                 continue
-            return self._arrange([_values(column, dtype) for column in columns], picked)
+            return self._arrange([values_of(column, dtype) for column in columns], picked)
         return None
 
     def words(self, places: Sequence[int]) -> Words:
         """With codes (rows, places), and without the spaces around each field."""
-        import pyarrow
-
-        columns, picked = self._read(np.asarray(places), pyarrow.dictionary(pyarrow.int32(), pyarrow.string()))
+        columns, picked = self._read(np.asarray(places), "word")
         levels: list[str] = []
         codes = []
-        for column in columns:
-            codes.append(_values(column.indices, np.int32) + len(levels))
-            levels += map(str.strip, column.dictionary.to_pylist())
+        for words, own in map(distinct, columns):
+            codes.append(own + len(levels))
+            levels += map(str.strip, words)
         return Words(levels, self._arrange(codes, picked))
 
-    def _read(self, places: Array, kind: Any) -> tuple[list[Any], Array]:
+    def _read(self, places: Array, kind: str) -> tuple[list[Any], Array]:
         """pyarrow's columns, and where each of `places` is among their fields, side by side."""
         if self.width <= WIDE:
-            distinct, picked = np.unique(places, return_inverse=True)
-            return _read_csv(self.text, self.width, distinct.tolist(), kind), picked
+            wanted, picked = np.unique(places, return_inverse=True)
+            kinds = dict.fromkeys(wanted.tolist(), kind)
+            return list(read_columns(self.text, self.width, kinds, _NULLS).values()), picked
         first, stop = int(places.min()), int(places.max()) + 1
         chars = np.frombuffer(self.cut(first, stop).text, np.uint8)
         one_column = chars + (chars == _TAB)  # a newline is the character after a tab
-        return _read_csv(one_column.data, 1, [0], kind), places - first
+        return [read_columns(one_column.data, 1, {0: kind}, _NULLS)[0]], places - first
 
     def _arrange(self, columns: list[Array], picked: Array) -> Array:
         values = columns[0].reshape(len(self), -1) if len(columns) == 1 else np.column_stack(columns)
         return values if np.array_equal(picked, np.arange(values.shape[1])) else values[:, picked]
-
-
-def _read_csv(text: bytes | memoryview, width: int, places: list[int], kind: Any) -> list[Any]:
-    import pyarrow
-    from pyarrow import csv as arrow_csv
-
-    pool = pyarrow.system_memory_pool()  # its own allocator holds on to tens of megabytes
-    # pyarrow's reading thread may be the last to let go of the text, and must not need Python for that at exit.
-    buffer = pyarrow.allocate_buffer(len(text), memory_pool=pool)
-    memoryview(buffer).cast("B")[:] = text
-    wanted = list(map(str, places))
-    table = arrow_csv.read_csv(
-        pyarrow.BufferReader(buffer),
-        arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=list(map(str, range(width)))),
-        arrow_csv.ParseOptions(delimiter="\t", quote_char=False, ignore_empty_lines=False),
-        arrow_csv.ConvertOptions(column_types=dict.fromkeys(wanted, kind), include_columns=wanted, null_values=_NULLS),
-        memory_pool=pool,
-    )
-    return [column.chunk(0) for column in table.columns]
-
-
-def _values(column: Any, dtype: type) -> Array:
-    validity, data = column.buffers()
-    values: Array = np.frombuffer(data, dtype, len(column))
-    if not column.null_count:
-        return values
-    present = np.unpackbits(np.frombuffer(validity, np.uint8), count=len(column), bitorder="little").view(bool)
-    return np.where(present, values, np.nan)
 
 
 def make_block(text: str, delimiter: str, width: int, first_line: int, path: Path) -> Block:

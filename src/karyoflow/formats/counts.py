@@ -16,15 +16,12 @@ from karyoflow.errors import InputError
 from karyoflow.formats.genome import MAX_BINS, is_minor
 from karyoflow.formats.intervals import BinColumns
 from karyoflow.formats.layouts.choose import open_source
-from karyoflow.formats.layouts.names import is_annotation
 from karyoflow.formats.layouts.screen import refuse_copy_numbers, screen_columns
 from karyoflow.formats.layouts.source import Columns, Request, Source
 from karyoflow.formats.left_out import note_left_out
 from karyoflow.formats.output import write_matrix
 from karyoflow.model import Array, Bins, CountMatrix
 from karyoflow.numerics.parallel import chunks
-
-__all__ = ["DECIMALS", "MAX_CELLS", "check_size", "is_annotation", "read_counts", "write_counts"]
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,8 +14,8 @@ from typing import IO, Any
 import numpy as np
 
 from karyoflow.errors import InputError, suggest
-from karyoflow.formats.alleles.arrow import distinct, read_blocks, values_of
 from karyoflow.formats.alleles.sites import Sites
+from karyoflow.formats.arrow import distinct, read_columns, values_of
 from karyoflow.formats.text import open_text
 from karyoflow.model import Array, chrom_key, natural_order
 
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 MAX_SITES = 100_000_000  # the largest list of common human SNPs in use has 37 million
 NO_SAMPLE = "none"  # as --snps-sample, takes the file for a list of SNPs
 _CHROM, _POS, _REF, _ALT, _FILTER, _FORMAT, _FIRST_SAMPLE = 0, 1, 3, 4, 6, 8, 9
+_BLOCK_BYTES = 1 << 21
 _CONTIG = re.compile(r"##contig=<(?=.*\bID=([^,>]+))(?=.*\blength=(\d+))")
 _ANY_OTHER_ALLELE = re.compile(r",<(NON_REF|\*)>$")  # a gVCF adds it to every record
 _MULTIPLE, _INDEL, _HOMOZYGOUS = 1, 2, 2  # codes below those of letters, and beyond those of phases
@@ -40,8 +41,8 @@ def read_sites(path: Path | str, sample: str | None = None, heterozygous_only: b
         lengths, columns = _read_header(stream.buffer, path)
         column = _choose_sample(columns, sample, path) if heterozygous_only else None
         words = [_CHROM, _REF, _ALT, _FILTER] + ([] if column is None else [_FORMAT])
-        types = dict.fromkeys(words, "word") | {_POS: "integer"} | ({} if column is None else {column: "text"})
-        for table in read_blocks(stream.buffer, path, len(columns), types):
+        types = dict.fromkeys(words, "word") | {_POS: "int64"} | ({} if column is None else {column: "string"})
+        for table in _read_blocks(stream.buffer, path, len(columns), types):
             blocks.append(_usable(table, column, chroms, skipped))
             if sum(len(block["position"]) for block in blocks) > MAX_SITES:
                 raise InputError(f"{path} has more than {MAX_SITES:,} sites, the limit. Keep the common SNPs only.")
@@ -192,3 +193,16 @@ def _assemble(blocks: list[dict[str, Array]], chroms: dict[str, str], skipped: C
     names = [chroms[key] for key, size in zip(keys, sizes, strict=True) if size]
     about.update(found)
     return Sites(chroms=names, edges=np.r_[0, np.cumsum(sizes[sizes > 0])], **about)
+
+
+def _read_blocks(stream: IO[bytes], path: Path, width: int, kinds: Mapping[int, str]) -> Iterator[dict[int, Any]]:
+    """Some columns, by position, of the remaining records, a block at a time."""
+    while text := stream.read(_BLOCK_BYTES) + stream.readline():
+        if text.isspace():
+            continue
+        try:
+            columns = read_columns(text, width, kinds, skip_empty=True)
+        except ValueError as error:
+            cause = re.sub(r"CSV |Row #\d+: |In CSV column #\d+: ", "", str(error))[:200]
+            raise InputError(f"{path} has a faulty record ({cause}). Is it cut short, or edited by hand?") from None
+        yield columns
