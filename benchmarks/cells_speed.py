@@ -36,11 +36,6 @@ def paper_training_s(counts):
     return (time.process_time() - began) * PAPER_EPOCHS / TIMED_EPOCHS
 
 
-def run(path, threads=1):
-    with tempfile.TemporaryDirectory() as out:
-        return measure([*KARYOFLOW, "cells", path, "--outdir", out, "--threads", str(threads)])
-
-
 def simulate(folder, cells):
     scenario = Scenario(cells=cells, doublet_share=0.02, replicating_share=0.02, empty_share=0.01)
     path = Path(folder) / f"cells{cells}.tsv.gz"
@@ -49,8 +44,10 @@ def simulate(folder, cells):
 
 
 def row(name, path, threads=1, baseline=False):
-    cost = run(path, threads)
-    found = {"input": name, "threads": threads, "CPU s": cost.cpu_s, "wall s": cost.wall_s, "peak MB": cost.peak_mb}
+    with tempfile.TemporaryDirectory() as out:
+        cost = measure([*KARYOFLOW, "cells", path, "--outdir", out, "--threads", threads])
+        found = {"input": name, "threads": threads, "CPU s": cost.cpu_s, "wall s": cost.wall_s}
+        found |= {"peak MB": cost.peak_mb, "report MB": Path(out, "report.html").stat().st_size / 1e6}
     if baseline:
         paper_s = paper_training_s(read_counts(path).counts)
         found |= {"paper's training, CPU s": paper_s, "times faster": paper_s / cost.cpu_s}
@@ -60,13 +57,15 @@ def row(name, path, threads=1, baseline=False):
 def main():
     options, rows = parse_options(), []
     with tempfile.TemporaryDirectory() as folder:
-        run(simulate(folder, 40))  # compiles the kernels
+        row("", simulate(folder, 1000))  # compiles the kernels
         if options.data:
             rows.append(row("T10", options.data / "real/cells/navin2011_T10/counts.tsv.gz", baseline=True))
         usual = simulate(folder, 2000)
         rows += [row("2,000 cells", usual, baseline=True), row("2,000 cells", usual, threads=2)]
         if not options.quick:
-            rows.append(row("20,000 cells", simulate(folder, 20_000)))
+            large = simulate(folder, 20_000)
+            rows += [row("20,000 cells", large), row("20,000 cells", large, threads=2)]
+            rows.append(row("100,000 cells", simulate(folder, 100_000)))
     print_table(rows, "The whole command")
 
 

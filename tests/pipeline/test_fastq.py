@@ -9,8 +9,17 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from pipeline.fastq import BIN_BP, BINS_EACH, CHROMS, DUPLICATED_BINS, draw_fragments, make_genome, write_reads
 from pipeline.runs import ROOT, write_sheet
+
+from karyoflow.simulate.fastq import (
+    BIN_BP,
+    BINS_EACH,
+    CHROMS,
+    DUPLICATED_BINS,
+    draw_fragments,
+    make_genome,
+    write_reads,
+)
 
 NORMAL = np.full(len(CHROMS) * BINS_EACH, 2.0)
 TUMOUR = NORMAL.copy()

@@ -1,8 +1,13 @@
 """Raw reads from a small genome with repeats."""
 
+from __future__ import annotations
+
 import gzip
+from pathlib import Path
 
 import numpy as np
+
+from karyoflow.model import Array
 
 LENGTH_BP, BIN_BP, READ_BP = 1_000_000, 20_000, 60
 CHROMS = ["chr1", "chr2", "chr3", "chr4"]
@@ -12,7 +17,7 @@ _BASES = np.frombuffer(b"ACGT", np.uint8)
 _ADAPTER = np.array(["ACGT".index(base) for base in "AGATCGGAAGAGCACACGTCTGAACTCCAGTCACATCTCGTATGCCGTCTTCTGCTTGAAAA"])
 
 
-def make_genome(path, rng):
+def make_genome(path: Path, rng: np.random.Generator) -> Array:
     """A tenth of it is copies of one short element, each 3% from the original."""
     genome = rng.integers(0, 4, len(CHROMS) * LENGTH_BP)
     element = rng.integers(0, 4, 300)
@@ -27,7 +32,7 @@ def make_genome(path, rng):
     return genome
 
 
-def draw_fragments(copies, count, rng, duplicated=0.1):
+def draw_fragments(copies: Array, count: int, rng: np.random.Generator, duplicated: float = 0.1) -> tuple[Array, Array]:
     """Starts and lengths. Some are shorter than a read, which then runs into the adapter."""
     bins = rng.choice(len(copies), count, p=copies / copies.sum())
     starts = bins * BIN_BP + rng.integers(0, BIN_BP - 400, count)
@@ -36,7 +41,7 @@ def draw_fragments(copies, count, rng, duplicated=0.1):
     return starts[order], lengths[order]
 
 
-def write_reads(paths, genome, starts, lengths, rng):
+def write_reads(paths: list[Path], genome: Array, starts: Array, lengths: Array, rng: np.random.Generator) -> None:
     """One file of single reads, or two of mates."""
     steps = np.arange(READ_BP)
     forward = genome[starts[:, None] + steps]
