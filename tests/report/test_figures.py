@@ -78,3 +78,11 @@ def test_a_segment_beyond_the_axis_is_labelled_with_its_value():
     result.segments.value[[0, 2]] = 3.7, -4.2
     texts = [mark.text for mark in tumour_figure(result, Genome(result.bins), 0).marks if isinstance(mark, Text)]
     assert [text for text in texts if text[:1] in ("↑", "↓")] == ["↓\N{MINUS SIGN}4.2", "↑3.7"]
+
+
+def test_a_label_in_any_script_is_drawn_where_it_is_put(tmp_path):
+    for label, shows in {"HH": True, "ΩЖ": True, "$x": True, " ": False}.items():
+        save_figure(Drawing(100, 50, [Text(50, 25, label, anchor="middle")]), tmp_path / "a.png", tmp_path / "a.pdf")
+        ink = np.argwhere(np.array(PIL.Image.open(tmp_path / "a.png").convert("L")) < 128) * 72 / DPI
+        assert bool(len(ink)) == shows
+        assert not shows or np.allclose(ink.mean(axis=0), [25, 50], atol=1.5)

@@ -5,36 +5,28 @@ Marks go straight to matplotlib's renderers. Its axes, ticks and image resamplin
 
 from __future__ import annotations
 
-import atexit
 import warnings
 from collections.abc import Iterable
-from functools import cache, lru_cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import matplotlib
 import numpy as np
 import PIL.Image
-from fontTools.ttLib import TTFont
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import GraphicsContextBase, RendererBase
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path as Outline
-from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D, Bbox
 
 from karyoflow.model import Array
 from karyoflow.report.common.colours import to_rgb
 from karyoflow.report.common.drawing import DPI, Boxes, Dots, Drawing, Image, Lines, Text
+from karyoflow.report.common.lettering import draw_text
 
 _SETTINGS = {"pdf.fonttype": 42, "pdf.compression": 3}  # journals ask for TrueType, which stays editable
-_FONT_FILE = "DejaVuSans.ttf"
-_ANCHOR_SHARE = {"start": 0, "middle": 0.5, "end": 1}
-_MIDDLE_TO_BASELINE = 0.35  # of the font size
 
 
 def to_figure(drawing: Drawing, kind: type[Figure] = Figure) -> Figure:
@@ -67,31 +59,6 @@ def _save_png(figure: Figure, path: Path) -> None:
     PIL.Image.fromarray(np.asarray(renderer.buffer_rgba())).convert("RGB").save(path, dpi=(DPI, DPI), compress_level=1)
 
 
-@cache
-def _font_folder() -> TemporaryDirectory[str]:
-    """With a copy of matplotlib's font that lacks its tables for ligatures and mathematics.
-
-    A PDF embeds the glyphs that it uses, and picking those out of the tables would take most of the time of a figure.
-    """
-    folder = TemporaryDirectory()
-    with TTFont(Path(matplotlib.get_data_path(), "fonts/ttf", _FONT_FILE), recalcTimestamp=False) as font:
-        for table in {"GSUB", "GPOS", "GDEF", "MATH"} & set(font.keys()):
-            del font[table]
-        font.save(Path(folder.name, _FONT_FILE))
-    atexit.register(folder.cleanup)
-    return folder
-
-
-@cache
-def _font(size: float) -> FontProperties:
-    return FontProperties(fname=Path(_font_folder().name, _FONT_FILE), size=size)
-
-
-@lru_cache(4096)
-def _text_width(text: str, size: float) -> float:
-    return text_to_path.get_text_width_height_descent(text, _font(size), ismath=False)[0]
-
-
 def _outline(points: Array) -> Outline:
     codes = np.full(points.shape[:2], Outline.LINETO)
     codes[:, :1] = Outline.MOVETO
@@ -115,7 +82,7 @@ class _Marks(Artist):
             style.set_linewidth(0)
             match mark:
                 case Text() if mark.text:
-                    _draw_text(renderer, style, place, mark)
+                    draw_text(renderer, style, place, mark)
                 case Lines() if mark.points.size:
                     style.set_foreground(to_rgba(mark.colour, mark.opacity))
                     style.set_linewidth(mark.width)
@@ -129,19 +96,6 @@ class _Marks(Artist):
                 case Image():
                     _draw_image(renderer, style, place, mark)
             style.restore()
-
-
-def _draw_text(renderer: RendererBase, style: GraphicsContextBase, place: Affine2D, mark: Text) -> None:
-    font, back = _font(mark.size), _ANCHOR_SHARE[mark.anchor]
-    back = back and back * _text_width(mark.text, mark.size)
-    down = _MIDDLE_TO_BASELINE * mark.size
-    x, y = place.transform((mark.x + down, mark.y + back) if mark.upright else (mark.x - back, mark.y + down))
-    style.set_foreground(mark.colour)
-    height = renderer.get_canvas_width_height()[1]
-    if isinstance(renderer, RendererAgg):  # it has whole rows of pixels, whatever height matplotlib 3.9 reports
-        height = int(height)
-    y = height - y if renderer.flipy() else y
-    renderer.draw_text(style, x, y, mark.text, font, 90 * mark.upright)
 
 
 def _draw_image(renderer: RendererBase, style: GraphicsContextBase, place: Affine2D, mark: Image) -> None:
