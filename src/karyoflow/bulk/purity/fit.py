@@ -127,7 +127,7 @@ def _with_tumour(fit: PurityFit, measured: Measured, posterior: Posterior, decla
         solutions=posterior.solutions,
         purity_low=posterior.purity_interval[0],
         purity_high=posterior.purity_interval[1],
-        neutral_level=measured.mean_level + measured.response * float(np.log2(neutral_ratio)),
+        neutral_level=measured.level_at(float(neutral_ratio)),
         copies=replace(fit.copies, **found),
         surface=posterior.surface,
     )

@@ -8,11 +8,10 @@ import numpy as np
 
 from karyoflow.model import Array
 from karyoflow.numerics.jit import kernel
+from karyoflow.numerics.lattice import states_in_reach, weigh_states
 
 KINDS = 12  # of genome. As a constant, it lets the compiler unroll the loops over them
 NEGLIGIBLE = 0.3  # a state whose likelihood is below this share of a stray's, even before its prior, is skipped
-REACH_SD = 4.5  # states further than this from a piece's copy number are skipped
-_ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
 @kernel
@@ -33,7 +32,7 @@ def sum_over_states(
     last_share = alleles.shape[1] - 1
     found = np.zeros((len(purity), len(mixes), KINDS))
     product, by_size, mixed = np.ones((len(mixes), KINDS)), np.zeros((mixes.shape[1], KINDS)), np.zeros(KINDS)
-    column = np.zeros(len(total), dtype=np.int64)
+    column, weights = np.zeros(len(total), dtype=np.int64), np.zeros(len(total))
     for point in range(len(purity)):
         normal = 1 - purity[point]
         for state in range(len(total)):
@@ -41,20 +40,18 @@ def sum_over_states(
             column[state] = int(2 * minor_share * last_share + 0.5)
         for piece in range(copies.shape[1]):
             centre, width = copies[point, piece], sd[point, piece]
-            by_size[:] = 0.0
-            state, last_total, density = np.searchsorted(total, centre - REACH_SD * width), -1.0, 0.0
-            while state < len(total) and total[state] < centre + REACH_SD * width:
-                if total[state] > last_total + 1e-6:
-                    last_total = total[state]
-                    density = math.exp(-0.5 * ((centre - last_total) / width) ** 2) / (_ROOT_TWO_PI * width)
-                weight = density * alleles[piece, column[state]]
+            first, stop = states_in_reach(total, centre, width)
+            for state in range(first, stop):
+                weights[state] = alleles[piece, column[state]]
                 if emptiness[state] > 0:
-                    weight *= math.exp(-empty_cost[piece] * emptiness[state])
+                    weights[state] *= math.exp(-empty_cost[piece] * emptiness[state])
+            weigh_states(total, weights, first, stop, centre, width)
+            by_size[:] = 0.0
+            for state in range(first, stop):
+                weight, row = weights[state], size[state]
                 if weight > NEGLIGIBLE * stray[point, piece]:
-                    row = size[state]
                     for kind in range(KINDS):
                         by_size[row, kind] += weight * prior[state, kind]
-                state += 1
             for mix in range(len(mixes)):
                 for kind in range(KINDS):
                     mixed[kind] = stray[point, piece]

@@ -31,6 +31,7 @@ STRAY_WIDTH = 0.5  # strays' log2 ratios are Cauchy, with this scale
 COARSE_SHARE_SD = 0.003  # what a cell of the coarse grid adds to the error of the minor share
 ODD_ALLELES = 0.003  # the chance that a segment's alleles say nothing of its state
 INHERITED_BP = 4_000_000
+LOWEST_BP = 10_000_000  # of the genome make a level that is more than a focal deletion
 EMPTY_BP_PER_NAT = 4_000_000  # cells do not survive without long stretches, so each such length costs this much
 MAX_EMPTY_COST = 12.0
 # In real normals some segments are further off than their errors say, above all in captures: the share of the
@@ -95,6 +96,14 @@ class Stretches:
             found.append(max(float(np.average(self.ratio, weights=members / sd**2)), 0.1))
             length_bp = length_bp * (members < 0.1)
         return found[0], found[1]
+
+    @cached_property
+    def lowest_ratio(self) -> float:
+        """The level that LOWEST_BP of long stretches reach down to, each raised by its error."""
+        raised = self.ratio + self.error
+        order = np.argsort(raised)
+        reached_bp = np.cumsum((self.length_bp * (self.length_bp > INHERITED_BP))[order])
+        return float(raised[order[np.searchsorted(reached_bp, min(LOWEST_BP, reached_bp[-1]))]])
 
     def ratio_sd(self, misfit: Misfit) -> Array:
         drift = misfit.noise * self.usual_error * self.ratio

@@ -27,6 +27,9 @@ INTERVAL = (0.025, 0.975)
 # Stray reads and denoising flatten all of a sample's ratios together, which its segments cannot show. The purity is
 # uncertain by this share on that account, without alleles and with them.
 SCALE_SD = {False: 0.04, True: 0.01}
+# Which peak is right hangs on the prior over states, and real genomes follow that only roughly. So the peaks'
+# probabilities are raised to this power, at which they are as often right as they say; without alleles and with them.
+PEAK_POWER = {False: 0.65, True: 0.8}
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,9 @@ def search(stretches: Stretches, declared: Declared) -> Posterior:
     width = np.concatenate([np.full(len(part.odds), part.odds_width) for part in leaves])
     evidence = float(np.logaddexp.reduce(log_mass))
     mass = np.exp(log_mass - evidence)
-    solutions, weights = _solutions(stretches, _to_purity(odds), ploidy, mass)
+    answer = _answer_of_cells(_to_purity(odds), ploidy, mass)
+    mass = _temper(mass, answer, PEAK_POWER[stretches.has_alleles])
+    solutions, weights = _solutions(stretches, _to_purity(odds), ploidy, mass, answer)
     scale_sd = 0.0 if declared.purity else SCALE_SD[stretches.has_alleles]
     interval = _interval(odds, width, mass, scale_sd)
     surface = _surface(purity_axis[0], ploidy_axis[0], odds, ploidy, log_mass)
@@ -193,17 +198,33 @@ def _likeliest_of_each_peak(cells: _Cells, count: int, reach: float) -> Array:
     return chosen
 
 
-def _solutions(stretches: Stretches, purity: Array, ploidy: Array, mass: Array) -> tuple[list[Solution], Array]:
-    """The distinct answers, each the mean of the cells around a peak; and the `Posterior.weights` of the first."""
-    found: list[tuple[float, ...]] = []
-    left = np.ones(len(mass), dtype=bool)
-    while left.any() and len(found) < PEAKS:
+def _answer_of_cells(purity: Array, ploidy: Array, mass: Array) -> Array:
+    """(cells,) which distinct answer each belongs to: those around a peak share one. It is PEAKS for all the rest."""
+    answer = np.full(len(mass), PEAKS)
+    for number in range(PEAKS):
+        left = answer == PEAKS
         top = np.argmax(np.where(left, mass, -1))
         purity_apart, ploidy_apart = np.abs(np.log(purity / purity[top])), np.abs(np.log(ploidy / ploidy[top]))
-        own = left & (ploidy_apart < SAME_PLOIDY) & (purity_apart < SAME_PURITY)
+        answer[left & (ploidy_apart < SAME_PLOIDY) & (purity_apart < SAME_PURITY)] = number
+    return answer
+
+
+def _temper(mass: Array, answer: Array, power: float) -> Array:
+    """The cells' `mass`, with each answer's total raised to the `power`, and its shape kept."""
+    totals = np.bincount(answer, mass) + 1e-300
+    tempered = mass * totals[answer] ** (power - 1)
+    return tempered / tempered.sum()
+
+
+def _solutions(
+    stretches: Stretches, purity: Array, ploidy: Array, mass: Array, answer: Array
+) -> tuple[list[Solution], Array]:
+    """The distinct answers, each the mean of its cells; and the `Posterior.weights` of the first."""
+    found: list[tuple[float, ...]] = []
+    for number in np.unique(answer[answer < PEAKS]):
+        own = answer == number
         means = np.average([purity[own], ploidy[own]], axis=1, weights=mass[own] + 1e-300)
         found.append((mass[own].sum(), *means))
-        left &= ~own
     probability, purity, ploidy = np.array(sorted(found, reverse=True)).T
     joint = _joint(stretches, purity, ploidy)
     weights = np.exp(joint - _log_sum(joint)[:, None, None, None])

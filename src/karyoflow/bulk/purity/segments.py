@@ -18,6 +18,9 @@ from karyoflow.model import Array, Bins
 Levels = Callable[[Track, Array], tuple[Array, Array]]  # from edges to the segments' log2 ratios and their errors
 
 MIN_ERROR = 0.001  # in log2; no library is more even
+# Up to a few reads in a hundred come from elsewhere, whatever a place's copies, and so flatten the ratios. Depth cannot
+# tell them from normal cells, so without alleles this share is taken off.
+STRAY_READS = 0.015
 LOW_PASS_BIN_BP = 1_000  # captures have narrower markers
 MAX_WINDOWS = 30_000  # a genome's sites are pooled in this many, which places a breakpoint within 100 kb
 SWITCH_PRICE = 9.0  # log likelihood that a breakpoint must gain from the alleles
@@ -63,13 +66,23 @@ class Measured:
         """The level of a segment with as many copies as the ploidy."""
         return self.response * float(np.log2(np.average(2 ** (self.level / self.response), weights=self.counted_bp)))
 
+    @property
+    def stray_reads(self) -> float:
+        return STRAY_READS if np.isnan(self.site_variance) else 0.0
+
+    def level_at(self, ratio: float) -> float:
+        """The log2 ratio that a segment shows if its DNA has this `ratio` to the mean."""
+        of_reads = self.stray_reads + (1 - self.stray_reads) * ratio
+        return self.mean_level + self.response * float(np.log2(of_reads))
+
     @cached_property
     def segments(self) -> Stretches:
-        ratio = 2 ** ((self.level - self.mean_level) / self.response)
+        of_reads = 2 ** ((self.level - self.mean_level) / self.response)
+        ratio = np.maximum(of_reads - self.stray_reads, 0) / (1 - self.stray_reads)
         relative_error = np.log(2) * np.maximum(self.level_sd, MIN_ERROR) / self.response
         return Stretches(
             ratio,
-            ratio * relative_error,
+            of_reads * relative_error / (1 - self.stray_reads),
             self.length_bp,
             self.curves,
             self.site_variance,

@@ -21,7 +21,7 @@ from karyoflow.bulk.reference import Reference, pool_variance
 from karyoflow.bulk.refit.masks import mask_without_normals
 from karyoflow.bulk.refit.shared import narrowest_gap, shared_signal
 from karyoflow.bulk.refit.steps import STRAY_SD, Steps, noise_share_of_strays
-from karyoflow.bulk.refit.trends import find_trends, subtract_trends
+from karyoflow.bulk.refit.trends import find_trends, restore_levels, subtract_trends
 from karyoflow.bulk.result import Denoised
 from karyoflow.bulk.segment.levels import commonest_level, shrink_levels
 from karyoflow.bulk.segment.segmentation import find_segments
@@ -175,8 +175,7 @@ class _Fit:
 
     def _shared_signal(self, gap: Array) -> Array:
         gap = np.where(np.isnan(self.reference.centre), np.nan, gap)
-        subtract_trends(gap, 0, self.trends)
-        return shared_signal(gap, self.variance, self.markers, self.panel)
+        return shared_signal(gap, self.variance, self.markers, self.panel, self.trends)
 
     def _read_normals(self, block: slice) -> Array:
         return self.panel.read(block) if self.panel else self.flat[None, block]
@@ -195,15 +194,17 @@ class _Fit:
         track = Track.of(self._residual(tumour), self.variance, self.markers)
         if not len(track.rows):
             return track.rows, np.empty(0)
-        found = find_segments(track, usual=self.usual_waves, guess=self.steps[tumour].waves)
+        before = self.steps[tumour]
+        found = find_segments(track, usual=self.usual_waves, guess=before.waves)
         lengths = np.diff(found.edges)
-        levels = shrink_levels(found.levels, found.errors, lengths)
+        restored = restore_levels(track, found, before.paint(before.levels), self.trends)
+        levels = shrink_levels(restored, found.errors, lengths)
         measured = np.repeat(found.levels, lengths)
         scaled = np.clip((track.values - measured) / track.sd, -OUTLIER_SD, OUTLIER_SD)
         unexplained = measured - np.repeat(levels, lengths) + scaled * track.sd
         explained = self._ratios(tumour)[track.rows] - track.values
         self.work[tumour, track.rows] = explained + unexplained
         edges = np.r_[0, track.rows[found.edges[1:-1]], len(self.markers)]
-        strays = levels - shrink_levels(found.levels, np.hypot(found.errors, STRAY_SD), lengths)
+        strays = levels - shrink_levels(restored, np.hypot(found.errors, STRAY_SD), lengths)
         self.steps[tumour] = Steps(edges, levels, strays, found.waves)
         return track.rows, scaled**2 * self.variance[track.rows]

@@ -11,6 +11,7 @@ import numpy as np
 from karyoflow.bulk.cohort import Markers
 from karyoflow.bulk.panel import MIN_TO_SCREEN, Panel
 from karyoflow.bulk.plane import RIDGE, Plane
+from karyoflow.bulk.refit.trends import Trends, restore_levels, subtract_trends
 from karyoflow.bulk.segment.levels import commonest_level, shrink_levels
 from karyoflow.bulk.segment.segmentation import find_segments
 from karyoflow.bulk.segment.track import Track
@@ -43,14 +44,15 @@ def narrowest_gap(plane: Plane, gram: Array, used: Array) -> Array:
     return gap[0]
 
 
-def shared_signal(gap: Array, variance: Array, markers: Markers, panel: Panel | None) -> Array:
-    """(markers,) the copy number in the `gap`; 0 where that is NaN."""
+def shared_signal(gap: Array, variance: Array, markers: Markers, panel: Panel | None, trends: list[Trends]) -> Array:
+    """(markers,) the copy number in the `gap`, which is overwritten; 0 where that is NaN."""
+    subtract_trends(gap, 0, trends)
     track, signal = Track.of(gap, variance, markers), np.zeros_like(gap)
     if not len(track.rows):
         return signal
     found = find_segments(track, usual=panel.waves if panel else None)
     lengths = np.diff(found.edges)
-    levels = shrink_levels(found.levels, found.errors, lengths)
+    levels = shrink_levels(restore_levels(track, found, signal, trends), found.errors, lengths)
     levels -= commonest_level(levels, lengths)
     heights, shares = np.abs(levels), lengths / len(track.rows)
     if not panel:

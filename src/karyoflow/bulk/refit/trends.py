@@ -11,11 +11,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from karyoflow.bulk.reference import Reference
+from karyoflow.bulk.segment.levels import shrink_levels
+from karyoflow.bulk.segment.segmentation import Segmented
+from karyoflow.bulk.segment.track import Track
 from karyoflow.model import Array
+from karyoflow.numerics import cbs
 
 DEGREE = 3
 MAX_RESIDUAL = 1.5  # in log2; outliers are cut back to this
 MIN_MARKERS = 500  # with fewer, a trend cannot be told from copy number
+RESTORING_ROUNDS = 2  # each gives back about two thirds of what is still missing
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,23 @@ def subtract_trends(ratios: Array, signal: Array | float, trends: list[Trends]) 
     noise[np.isnan(noise)] = 0
     for of_kind in trends:
         of_kind.subtract(ratios, noise)
+
+
+def restore_levels(track: Track, found: Segmented, spared: Array, trends: list[Trends]) -> Array:
+    """(segments,) the levels `found`, with what the trends took from them. Those were fitted without `spared` (markers,).
+
+    Part of any copy-number profile follows GC content by chance, and is subtracted with the trend. That loss must be
+    made good at once: in pseudo-normals it would look like noise that all the tumours share, and so stay lost.
+    """
+    levels, lengths = found.levels, np.diff(found.edges)
+    for _ in range(RESTORING_ROUNDS):
+        unspared = np.zeros_like(spared)
+        unspared[track.rows] = np.repeat(shrink_levels(levels, found.errors, lengths), lengths) - spared[track.rows]
+        left = unspared.copy()
+        subtract_trends(left, 0, trends)
+        taken = (unspared - left)[track.rows]
+        levels = found.levels + cbs.segment_means(taken, found.edges, track.weights)
+    return levels
 
 
 def find_trends(reference: Reference, by_level: bool) -> list[Trends]:
