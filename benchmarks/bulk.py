@@ -20,6 +20,7 @@ METHODS = {
 }
 SIGNS = {"deep_loss": -1, "loss": -1, "neutral": 0, "unknown": 0, "gain": 1, "amplification": 1}
 SEEDS = (101, 102, 103)
+QUICK_TUMOURS = 30  # --quick runs one seed, and no larger cohort
 COHORTS = {
     "30 tumours, 60 normals": ({"contaminated": 2}, "plain Tangent"),
     "1 tumour, 60 normals": ({"tumours": 1}, "plain Tangent"),
@@ -27,7 +28,7 @@ COHORTS = {
     "15 tumours, 5 normals": ({"tumours": 15, "normals": 5}, "plain Pseudo-Tangent"),
     "3 tumours, 3 normals": ({"tumours": 3, "normals": 3}, "plain Tangent"),
     "1 tumour, 10 normals": ({"tumours": 1, "normals": 10}, "plain Tangent"),
-    "60 tumours, no normals": ({"tumours": 60, "normals": 0}, "plain Pseudo-Tangent"),
+    "30 tumours, no normals": ({"tumours": 30, "normals": 0}, "plain Pseudo-Tangent"),
 }
 
 
@@ -58,11 +59,13 @@ def score_calls(truth_file, results):
     }
 
 
-def simulated(scratch):
-    rows = []
+def simulated(scratch, quick):
+    rows, seeds = [], SEEDS[:1] if quick else SEEDS
     for name, (shape, rival) in COHORTS.items():
+        if quick and shape.get("tumours", 0) > QUICK_TUMOURS:
+            continue
         scores = {"default": [], rival: []}
-        for seed in SEEDS:
+        for seed in seeds:
             folder = Path(tempfile.mkdtemp(dir=scratch))
             simulate_cohort(seed, **shape).write(folder)
             for method, found in scores.items():
@@ -73,7 +76,7 @@ def simulated(scratch):
             {"cohort": name, "method": method} | pd.DataFrame(found).mean().to_dict()
             for method, found in scores.items()
         ]
-    print_table(rows, f"Our simulator, mean of {len(SEEDS)} seeds")
+    print_table(rows, f"Our simulator, mean of {len(seeds)} seeds")
 
 
 def outside(data, scratch):
@@ -117,9 +120,9 @@ def main():
     options = parse_options()
     with tempfile.TemporaryDirectory() as scratch:
         if options.data:
-            outside(options.data, Path(scratch))
             melanoma(options.data, Path(scratch))
-        simulated(Path(scratch))
+            outside(options.data, Path(scratch))
+        simulated(Path(scratch), options.quick)
 
 
 if __name__ == "__main__":

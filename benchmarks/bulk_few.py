@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.bulk import SEEDS, against_array
+from benchmarks.bulk import against_array
 from benchmarks.common import KARYOFLOW, measure, parse_options, print_table
 from karyoflow.bulk.cohort import Cohort, Markers, Sample, make_profile
 from karyoflow.bulk.denoise import denoise
@@ -20,6 +20,7 @@ from karyoflow.params.bulk import BulkSegmentParams, DenoiseParams
 from karyoflow.simulate.bulk import AUTOSOMES, make_assay, tumour_copies
 
 COHORTS = 4
+SEEDS = range(101, 109)  # one normal is one draw of the bias, so its effect varies widely between seeds
 STRIDE = 7  # among the normals, since neighbours may share a batch
 NORMALS = {"none": [], "1, matched": [0], "1, unmatched": [1], "2, one matched": [0, 1], "3, unmatched": [1, 2, 3]}
 POOR_NORMAL = "TR_37_N"  # the worst of 22 that were each tried alone with one cohort
@@ -57,14 +58,16 @@ def choose_normals(label, tumour, normals):
     return [normals[(own + STRIDE * step) % len(normals)] for step in NORMALS[label]]
 
 
-def melanoma(data):
+def melanoma(data, quick):
     folder, rows = data / "real/bulk/melanoma_panel", []
     cohort, sheet = read_samples(folder), pd.read_csv(folder / "samples.tsv", sep="\t")
     tumours = sorted(sheet["sample"][sheet.has_acgh & (sheet.role == "tumour")])
     normals = sorted(sheet["sample"][sheet.role == "normal"])
-    for run, count in {"one tumour": len(tumours), "8 or 9 tumours": COHORTS}.items():
+    runs = {"8 or 9 tumours": COHORTS} | ({} if quick else {"one tumour": len(tumours)})
+    labels = ["none", "1, unmatched", "1, poor"] if quick else [*NORMALS, "1, poor"]
+    for run, count in runs.items():
         scores = {}
-        for label in [*NORMALS, "1, poor"]:
+        for label in labels:
             levels = {}
             for group in (tumours[first::count] for first in range(count)):
                 chosen = select(cohort, choose_normals(label, group[0], normals))
@@ -81,11 +84,11 @@ def from_counts(bins, prefix, counts):
     return Cohort(Markers(bins, np.zeros(len(bins), np.int8)), samples, np.array([profile for profile, _ in made]))
 
 
-def simulated():
+def simulated(seeds):
     rows = []
-    for seed in SEEDS:
+    for seed in seeds:
         rng = np.random.default_rng(seed)
-        assay, favoured = make_assay(20_000, rng, genome=AUTOSOMES), rng.beta(0.7, 0.7, len(AUTOSOMES))
+        assay, favoured = make_assay(10_000, rng, genome=AUTOSOMES), rng.beta(0.7, 0.7, len(AUTOSOMES))
         copies = np.array([tumour_copies(assay, False, favoured, rng) for _ in range(8)])
         tumours = from_counts(assay.bins, "T", [assay.sequence(of, 200, rng) for of in copies])
         for label, biases in {"none": [], "1": [1], "2": [1, 1], "1, with four times the bias": [4]}.items():
@@ -95,13 +98,14 @@ def simulated():
             rmse = np.sqrt(np.nanmean((error - np.nanmedian(error, axis=1, keepdims=True)) ** 2, axis=1)).mean()
             rows.append({"normals": label, "segment_rmse": rmse})
     means = pd.DataFrame(rows).groupby("normals", sort=False, as_index=False).mean()
-    print_table(means.to_dict("records"), f"8 simulated tumours, mean of {len(SEEDS)} seeds")
+    print_table(means.to_dict("records"), f"8 simulated tumours, mean of {len(seeds)} seeds")
 
 
 def main():
-    if data := parse_options().data:
-        melanoma(data)
-    simulated()
+    options = parse_options()
+    if options.data:
+        melanoma(options.data, options.quick)
+    simulated(SEEDS[:1] if options.quick else SEEDS)
 
 
 if __name__ == "__main__":

@@ -14,8 +14,9 @@ from karyoflow.simulate.purity import ASSAYS, score, simulate_cohort
 from karyoflow.stages import bulk as final_stage
 
 SEED = 101  # of no cohort that the model was developed on
-TUMOURS, FAINT_TUMOURS = 40, 20
-FRACTIONS = (0, 0.02, 0.03, 0.04, 0.05, 0.1)
+TUMOURS, FAINT_TUMOURS = 40, 40
+QUICK_SHARE = 4  # --quick runs a quarter of the simulated samples
+FRACTIONS = (0, 0.02, 0.03, 0.05)
 T10_PLOIDY = {"H": 1.7, "AA": 3.1}  # from FACS
 FLAT_POOLS = 10
 T10_READS = 3e6
@@ -52,7 +53,7 @@ def real_samples(data, folder):
     print_table([{"normals": len(normals), "given a purity": int(normals.purity.notna().sum())}], "Real normals")
 
 
-def pooled_cells(data, folder):
+def pooled_cells(data, folder, flat_pools):
     """T10's tumour cells mixed with half its diploid cells, against six pools of the other half."""
     source, rng = data / "real/cells/navin2011_T10", np.random.default_rng(SEED)
     table = pd.read_csv(source / "counts.tsv.gz", sep="\t")
@@ -63,7 +64,7 @@ def pooled_cells(data, folder):
     normals = save(folder / "n.tsv", bins.assign(**{f"N{i}": others.iloc[:, i::6].sum(axis=1) for i in range(6)}))
     rows = []
     for name, ploidy in T10_PLOIDY.items():
-        for purity in (0, 0.03, 0.05, 0.1, 0.3, 0.6, 0.8):
+        for purity in (0.03, 0.05, 0.1, 0.3, 0.6, 0.8):
             tumour, share = cells[name].sum(axis=1), purity * ploidy / (purity * ploidy + 2 * (1 - purity))
             parts = ((tumour, share), (diluent, 1 - share))
             mixed = sum(rng.binomial(reads, T10_READS * part / reads.sum()) for reads, part in parts)
@@ -72,14 +73,14 @@ def pooled_cells(data, folder):
     print_table(rows, "Real cells, mixed to known purities; depth alone")
 
     found = {"with normals": 0, "with none": 0}
-    for _ in range(FLAT_POOLS):
+    for _ in range(flat_pools):
         shuffled = cells["D"].iloc[:, rng.permutation(cells["D"].shape[1])]
         pool, others = shuffled.iloc[:, ::2].sum(axis=1), shuffled.iloc[:, 1::2]
         flat = save(folder / "t.tsv", bins.assign(D=rng.binomial(pool, T10_READS / pool.sum())))
         save(folder / "n.tsv", bins.assign(**{f"N{i}": others.iloc[:, i::6].sum(axis=1) for i in range(6)}))
         for name, given in zip(found, (normals, ()), strict=True):
             found[name] += int(fit(folder, flat, given).purity.notna().sum())
-    print_table([found], f"Of {FLAT_POOLS} pools of diploid cells, those given a purity")
+    print_table([found], f"Of {flat_pools} pools of diploid cells, those given a purity")
 
 
 def run_cohort(folder, cohort, with_normal=True):
@@ -88,37 +89,42 @@ def run_cohort(folder, cohort, with_normal=True):
     return fit(folder, [folder / "tumours.tsv.gz"], [folder / "normals.tsv.gz"], alleles=alleles, pseudo_tangent="off")
 
 
-def simulated(folder):
-    rows, purities = [], np.random.default_rng(SEED).uniform(0.15, 0.98, TUMOURS)
+def simulated(folder, tumours, genome=None):
+    rows, purities = [], np.random.default_rng(SEED).uniform(0.15, 0.98, tumours)
     for name, with_normal in (("exome", True), ("exome", False), ("panel", True), ("plasma", True)):
-        cohort = simulate_cohort(SEED, ASSAYS[name], list(purities), normals=20)
+        cohort = simulate_cohort(SEED, ASSAYS[name], list(purities), normals=20, genome=genome)
         found = run_cohort(folder, cohort, with_normal)
         held = ((found.purity_low <= purities) & (purities <= found.purity_high)).mean()
         rows.append(
             {"assay": name, "alleles": found.alleles[0]} | score(cohort, folder / "out") | {"in interval": held}
         )
-    print_table(rows, f"{TUMOURS} simulated tumours of purity 0.15 to 0.98")
+    print_table(rows, f"{tumours} tumours of purity 0.15 to 0.98")
 
 
-def faint(folder):
-    truth = np.repeat(FRACTIONS, FAINT_TUMOURS)
+def faint(folder, each):
+    truth = np.repeat(FRACTIONS, each)
     found = run_cohort(folder, simulate_cohort(SEED, ASSAYS["plasma"], list(truth), normals=20))
+    print_detection(found, truth, "Simulated plasma at 0.1x")
+
+
+def print_detection(found, truth, title):
     rows = [
         {
             "tumour fraction": fraction,
-            "detected": own.purity.notna().mean(),
+            "samples": len(own),
+            "detected": own.purity.count(),
             "median estimate": own.purity.median(),
             "in interval": int(((own.purity_low <= fraction) & (fraction <= own.purity_high)).sum()),
             "stated limit": own.detection_limit.median(),
         }
         for fraction, own in found.groupby(truth)
     ]
-    print_table(rows, f"Plasma at 0.1x, {FAINT_TUMOURS} samples at each fraction")
+    print_table(rows, title)
 
 
 def cost(folder, quick):
     rows = []
-    for name, tumours in (("exome", 1), ("exome", 10), *([] if quick else [("genome", 1)])):
+    for name, tumours in (("exome", 1), *([] if quick else [("exome", 10), ("genome", 1)])):
         cohort = simulate_cohort(SEED, ASSAYS[name], [0.6] * tumours, normals=6, history="triploid")
         alleles = cohort.write(folder)
         command = [
@@ -143,10 +149,15 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--only", nargs="+", default=["real", "cells", "simulated", "faint", "cost"])
     options = parse_options(parser)
-    parts = {"simulated": simulated, "faint": faint, "cost": lambda folder: cost(folder, options.quick)}
+    share = QUICK_SHARE if options.quick else 1
+    parts = {
+        "simulated": lambda folder: simulated(folder, TUMOURS // share),
+        "faint": lambda folder: faint(folder, FAINT_TUMOURS // share),
+        "cost": lambda folder: cost(folder, options.quick),
+    }
     if options.data:
         parts["real"] = lambda folder: real_samples(options.data, folder)
-        parts["cells"] = lambda folder: pooled_cells(options.data, folder)
+        parts["cells"] = lambda folder: pooled_cells(options.data, folder, FLAT_POOLS // share)
     for name in filter(parts.__contains__, options.only):
         with tempfile.TemporaryDirectory() as folder:
             parts[name](Path(folder))

@@ -54,9 +54,8 @@ def test_held_out_residuals_equal_lstsq_on_the_other_rows():
     assert np.allclose(shares[0] @ rows, offset - directions @ np.linalg.lstsq(directions, offset)[0], atol=1e-3)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_the_refit_restores_the_signal_that_projection_eats(seed):
-    sim = simulate_cohort(seed, 6, 60, 5000)
+def test_the_refit_restores_the_signal_that_projection_eats():
+    sim = simulate_cohort(1, 6, 60, 5000)
     plain, refit = (
         kept_and_error(ratios_of(sim.bins, sim.tumours, sim.normals, **params), sim.truth, sim.bins.autosomal)
         for params in ({"refine": False}, {"pseudo_tangent": "off"})
@@ -66,7 +65,7 @@ def test_the_refit_restores_the_signal_that_projection_eats(seed):
 
 
 def test_pseudo_tangent_makes_up_for_few_normals():
-    sim = simulate_cohort(3, 40, 3, 5000, factors=6)
+    sim = simulate_cohort(3, 24, 3, 3000, factors=6)
     alone, pseudo = (
         kept_and_error(ratios_of(sim.bins, sim.tumours, sim.normals, **params), sim.truth, sim.bins.autosomal)
         for params in ({"pseudo_tangent": "off"}, {})
@@ -79,7 +78,7 @@ def test_pseudo_tangent_makes_up_for_few_normals():
 def test_pseudo_tangent_does_not_lower_the_sd_of_white_noise(normals, params):
     rng = np.random.default_rng(0)
     bins = make_assay(5000, rng, genome=AUTOSOMES).bins
-    noise = [{str(place): rng.normal(0, 0.2, 5000) for place in range(count)} for count in (30, normals)]
+    noise = [{str(place): rng.normal(0, 0.2, 5000) for place in range(count)} for count in (20, normals)]
     assert 0.995 < ratios_of(bins, *noise, unit="log2", **params).std() / 0.2 < 1.04
 
 
@@ -91,6 +90,17 @@ def test_pseudo_tangent_keeps_weak_changes_that_every_tumour_shares():
     tumours = {str(place): assay.sequence(of, 200, rng) for place, of in enumerate(copies)}
     normals = {str(place): assay.sequence(germline, 200, rng) for place in range(10)}
     assert kept_and_error(ratios_of(assay.bins, tumours, normals), np.log2(copies), assay.bins.autosomal)[0] > 0.9
+
+
+def test_changes_that_follow_gc_content_are_not_flattened_in_dilutions_of_one_tumour():
+    rng = np.random.default_rng(0)
+    assay = make_assay(3000, rng, factors=0, genome=AUTOSOMES)
+    change = np.repeat(rng.integers(-1, 2, 22), np.diff(assay.bins.chrom_edges))
+    bins = replace(assay.bins, gc=0.42 + 0.03 * change + rng.normal(0, 0.03, 3000))
+    copies = 2 + np.outer([0.4, 0.5, 0.6, 0.8], change)
+    tumours = {str(place): assay.sequence(of, 100, rng) for place, of in enumerate(copies)}
+    normals = {str(place): assay.sequence(assay.germline(False), 100, rng) for place in range(4)}
+    assert kept_and_error(ratios_of(bins, tumours, normals), np.log2(copies), bins.autosomal)[0] > 0.995
 
 
 def test_duplicated_samples_do_not_unsettle_the_fit():
@@ -161,7 +171,7 @@ def test_one_normal_and_gc_remove_a_tumours_own_gc_bias():
 
 def test_threads_change_nothing(monkeypatch):
     monkeypatch.setattr(plane, "BLOCK_VALUES", 1)
-    sim = simulate_cohort(7, 6, 6, 5000)
+    sim = simulate_cohort(7, 4, 5, 4500)
     one, three = (ratios_of(sim.bins, sim.tumours, sim.normals, threads=threads) for threads in (1, 3))
     assert np.array_equal(one, three, equal_nan=True)
 

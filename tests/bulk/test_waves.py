@@ -81,7 +81,7 @@ def test_a_chromosome_with_more_steps_than_are_judged_together_keeps_them():
     values = noise(np.random.default_rng(0), 0.05)
     values[:800] += np.arange(800) // 8 % 2 * 2
     real = np.union1d(np.arange(0, 801, 8), MARKERS.bins.chrom_edges)
-    assert Waves((6,) * 5).undo(track_of(values), np.union1d(real, [5000]), 13).tolist() == real.tolist()
+    assert Waves((6,) * 5).undo(track_of(values), np.union1d(real, [5000]), 13.0).tolist() == real.tolist()
 
 
 def test_a_level_goes_to_a_peak_only_as_far_as_its_error_reaches():

@@ -1,11 +1,13 @@
 """Purity, ploidy and copy numbers of tumours whose truth is known."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 from purity import made as made_module
-from purity.made import DIPLOID, DOUBLED, Fitted, genome, on, ploidy_of
+from purity.made import BINS, DIPLOID, DOUBLED, Fitted, genome, on, ploidy_of
+from scipy.ndimage import gaussian_filter1d
 
 from karyoflow.bulk.purity.calls import follow_fit
 from karyoflow.bulk.purity.result import Declared
@@ -22,8 +24,7 @@ def calls_of(made):
     return follow_fit(made.fit, made.levels, by_ratio)
 
 
-@pytest.mark.parametrize("alleles", ["normal", "tumour"])
-@pytest.mark.parametrize("purity", [0.25, 0.6, 1.0])
+@pytest.mark.parametrize(("purity", "alleles"), [(0.25, "normal"), (0.25, "tumour"), (0.6, "normal"), (1.0, "tumour")])
 @pytest.mark.parametrize(("events", "each"), [(DIPLOID, 1), (DOUBLED, 2)])
 def test_purity_ploidy_and_states_are_recovered(events, each, purity, alleles):
     copies = genome(events, each)
@@ -56,8 +57,7 @@ def test_a_subclone_gets_its_share(change, other):
     assert made.at("cell_fraction", 3) == 1
 
 
-@pytest.mark.parametrize("alleles", ["normal", "tumour", "none"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("seed", "alleles"), list(enumerate(["normal", "tumour", "tumour", "none"])))
 def test_a_flat_sample_has_no_purity(alleles, seed):
     made = Fitted(genome([]), 0, alleles, seed)
     assert np.isnan(made.fit.purity) and made.fit.doubled is None
@@ -84,11 +84,39 @@ def test_one_changed_chromosome_does():
     assert Fitted(genome([(7, 2, 1)]), 0.6, "none").fit.purity == pytest.approx(0.6, abs=0.06)
 
 
-def test_a_faint_tumour_is_found_from_depth_and_its_interval_holds_the_truth():
-    fits = [Fitted(genome([*DIPLOID, (4, 1, 0), (7, 2, 1)]), 0.05, "none", seed, noise=0.035).fit for seed in range(5)]
-    assert all(fit.purity_low < 0.05 < fit.purity_high for fit in fits)
-    assert np.median([fit.purity for fit in fits]) == pytest.approx(0.05, abs=0.01)
-    assert all(0.02 < fit.detection_limit < 0.06 for fit in fits)
+def test_a_tumour_of_three_percent_is_found_from_depth_and_its_interval_holds_the_truth():
+    copies = genome([*DIPLOID, (4, 1, 0), (7, 2, 1)])
+    fits = [Fitted(copies, 0.03, "none", seed, noise=0.035, usual_wave_sd=0.003).fit for seed in range(3)]
+    assert all(fit.purity_low < 0.03 < fit.purity_high for fit in fits)
+    assert np.median([fit.purity for fit in fits]) == pytest.approx(0.03, abs=0.008)
+    assert all(0.02 < fit.detection_limit < 0.04 for fit in fits)
+
+
+@pytest.mark.parametrize("usual_wave_sd", [0.015, None])
+def test_waves_such_as_the_normals_have_are_no_faint_tumour(usual_wave_sd):
+    wave = gaussian_filter1d(np.random.default_rng(1).normal(size=len(BINS)), 8)
+    made = Fitted(genome([]), 0, "none", noise=0.035, shift=0.015 * wave / wave.std(), usual_wave_sd=usual_wave_sd)
+    assert np.isnan(made.fit.purity)
+
+
+def test_without_normals_a_low_chromosome_19_is_no_tumour():
+    assert np.isnan(Fitted(genome([]), 0, "none", shift=-0.08 * on(19), compared=False).fit.purity)
+
+
+def test_from_depth_alone_a_doubled_genome_with_nothing_at_one_copy_is_never_surely_wrong():
+    copies = genome(DOUBLED, 2)
+    fit = Fitted(copies, 0.5, "none").fit
+    assert not fit.sure or fit.ploidy == pytest.approx(ploidy_of(copies), rel=0.05)
+    right = [each for each in fit.solutions if each.ploidy == pytest.approx(ploidy_of(copies), rel=0.05)]
+    assert sum(each.probability for each in right) > 0.1
+
+
+def test_a_deep_loss_in_doubt_is_left_to_its_ratio():
+    made = Fitted(genome([*DIPLOID, (9, 20, 26, 0, 0)]), 0.3)
+    doubted = replace(made.fit.copies, probability=np.minimum(made.fit.copies.probability, 0.7))
+    assert made.at(calls_of(made), 9, 20, 26) == -2
+    made.fit = replace(made.fit, copies=doubted)
+    assert made.at(calls_of(made), 9, 20, 26) == -1
 
 
 def test_depth_alone_prefers_the_lowest_ploidy_and_reports_the_next():

@@ -7,10 +7,11 @@ import pytest
 from purity.made import BINS, DIPLOID, count_alleles, genome
 from scipy import stats
 
-from karyoflow.bulk.purity import alleles
+from karyoflow.bulk.purity import alleles, chain
 from karyoflow.bulk.purity.kernels import KINDS, best_path, sum_over_states
 from karyoflow.bulk.purity.sites import MAX_DISCORDANT, Sites, choose_sites, discordance
 from karyoflow.bulk.purity.states import KIND_DOUBLED, MIXES, genome_prior, tumour_states
+from karyoflow.numerics import lattice
 
 
 @pytest.mark.parametrize(("with_alleles", "haplotypes"), [(True, 2), (False, 2), (True, 1)])
@@ -40,9 +41,36 @@ def test_the_sum_over_states_matches_a_plain_one():
     for point, p in enumerate(purity):
         share = (p * states.minor + 1 - p) / (p * states.total + 2 * (1 - p) + 1e-9)
         density = stats.norm.pdf(copies[point, :, None], states.total, sd[point, :, None])
+        density *= np.abs(copies[point, :, None] - states.total) <= lattice.REACH_SD * sd[point, :, None]
         density *= curves[:, np.floor(500 * share + 0.5).astype(int)] * np.exp(-cost[:, None] * states.emptiness)
         each = np.einsum("ps,ms,sk->pmk", density, MIXES[:, states.size], states.prior) + 1e-4
         assert found[point] == pytest.approx(np.tensordot(trust, np.log(each), 1), abs=0.05)
+
+
+@pytest.mark.parametrize("copies", [-3.0, 0.1, 1.4, 2.9, 9.0])
+def test_the_lattice_likelihood_is_a_mixture_of_normals(copies):
+    levels, prior = np.array([0, 1, 1, 1.5, 2, 3]), np.array([0.1, 0.2, 0.1, 0.1, 0.4, 0.1])
+    terms = prior.copy()
+    first, stop = lattice.states_in_reach(levels, copies, 0.3)
+    found = lattice.weigh_states(levels, terms, first, stop, copies, 0.3)
+    plain = prior * stats.norm.pdf(copies, levels, 0.3)
+    assert found == pytest.approx(plain.sum(), abs=1e-3)
+    assert terms[first:stop] == pytest.approx(plain[first:stop])
+
+
+def test_the_chain_matches_a_product_of_matrices():
+    rng, windows = np.random.default_rng(0), 45
+    values, sd, outlier = rng.normal(size=windows), rng.uniform(0.5, 1, windows), rng.uniform(0, 0.01, windows)
+    stay = np.where(np.arange(windows) % 12 == 0, 0, 0.8)
+    levels, priors = rng.normal(size=(2, 3)), rng.dirichlet(np.ones(3), 4).T.copy()
+    found = chain.chain_likelihood(values, sd, outlier, stay, levels, priors)
+    for point, kind in np.ndindex(found.shape):
+        forward = priors[:, kind]
+        for value, own_sd, odd, kept in zip(values, sd, outlier, stay, strict=True):
+            narrow, wide = (stats.norm.pdf(value, levels[point], own_sd * each) for each in (1, chain.WIDE_FACTOR))
+            step = kept * np.eye(3) + (1 - kept) * priors[:, kind]
+            forward = forward @ step * (narrow + chain.WIDE_SHARE * (wide - narrow) + odd)
+        assert found[point, kind] == pytest.approx(np.log(forward.sum()))
 
 
 @pytest.mark.parametrize("seed", range(5))

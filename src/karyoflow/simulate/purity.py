@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,8 +85,9 @@ def simulate_cohort(
     normals: int = 12,
     history: str | None = None,
     lengths: Mapping[str, int] | None = None,
+    genome: Callable[[int, Bins], Karyotype] | None = None,
 ) -> Cohort:
-    """Women's tumours T1, T2 and so on, and normals of other women."""
+    """Women's tumours T1, T2 and so on, and normals of other women. `genome` may give each tumour by its number."""
     rng, lengths = np.random.default_rng(seed), lengths or human_lengths()
     bins = tile(lengths, sum(lengths.values()) // assay.markers) if assay.tiled else _targets(rng, assay, lengths)
     capture = bins.width_bp / bins.width_bp.max() * rng.lognormal(0, 0.05 if assay.tiled else 0.5, len(bins))
@@ -102,7 +103,7 @@ def simulate_cohort(
     position, marker = position[order := np.lexsort((position, marker))], marker[order]
     tumours = {}
     for number, purity in enumerate(purities, 1):
-        karyotype = evolve(rng, bins, lengths, history)
+        karyotype = genome(number, bins) if genome else evolve(rng, bins, lengths, history)
         dose = purity * karyotype.mean_copies + (1 - purity)
         background = rng.uniform(0, 0.03)  # mismapped reads, which flatten the ratios
         ratio = (1 - background) * dose.sum(axis=0) / dose.sum(axis=0).mean() + background

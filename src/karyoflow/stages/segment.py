@@ -8,6 +8,7 @@ from karyoflow.bulk.purity.fit import fit_tumour
 from karyoflow.bulk.segment.calls import allow_for_dropouts
 from karyoflow.bulk.segment.segmentation import find_plain_segments, find_segments
 from karyoflow.bulk.segment.track import Track
+from karyoflow.bulk.segment.waves import slow_sd
 from karyoflow.bulk.sex import normal_copies
 from karyoflow.formats.coverage.products import DenoisedCohort, SegmentedTumour, load_cohort, save_segmented
 from karyoflow.model import Array
@@ -41,7 +42,11 @@ def _segment(cohort: DenoisedCohort, tumour: int, params: BulkSegmentParams) -> 
     edges, fit = found.edges, None
     if subject.declared:
         normal = normal_copies(subject.sex, cohort.markers, cohort.denoised.male_shift)
-        edges, fit = fit_tumour(bins, normal, track, edges, measure, subject.sites, subject.declared, compared)
+        usual = cohort.denoised.usual_waves
+        usual_sd = None if usual is None else slow_sd(usual)
+        edges, fit = fit_tumour(
+            bins, normal, track, edges, measure, subject.sites, subject.declared, compared, usual_sd
+        )
     levels, errors = measure(track, edges) if params.refine or fit else (found.levels, found.errors)
     first, stop = track.rows[edges[:-1]], track.rows[edges[1:] - 1] + 1
     return SegmentedTumour(tumour, first, stop, np.diff(edges), levels, errors, found.waves.sd, fit)

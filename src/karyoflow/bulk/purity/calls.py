@@ -27,5 +27,6 @@ def follow_fit(fit: PurityFit, levels: Array, call: Callable[[Array], Array]) ->
     change = np.sign(np.trunc(copies.total - neutral))  # one X or two are both neutral in a triploid man
     settled = (copies.probability >= SETTLED) & ((change != 0) | (copies.cell_fraction == 1))
     direction = np.where(settled, change, np.sign(by_ratio))
-    extreme = np.where(direction < 0, copies.total == 0, copies.total > 2 * np.maximum(neutral, 2))
+    deep = np.where(copies.probability >= SETTLED, copies.total == 0, (copies.total == 0) & (by_ratio == -2))
+    extreme = np.where(direction < 0, deep, copies.total > 2 * np.maximum(neutral, 2))
     return np.where(np.isnan(copies.total), by_ratio, direction * (1 + extreme)).astype(np.int8)

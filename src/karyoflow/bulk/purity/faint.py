@@ -1,48 +1,129 @@
-"""A second look at a low-pass genome, for a tumour too faint for its breakpoints to stand out from waves of noise.
+"""A second look at a low-pass genome, for a tumour too faint for its breakpoints to stand out from the noise.
 
-At a purity of a few percent the steps between copy numbers pass for waves, and the segments' errors grow to match.
-Here every step that CBS finds is kept, and noise is measured between neighbouring windows, which few steps divide.
+At a purity of a few percent no single step is sure, yet together they are. So nothing is segmented here. The genome is
+averaged in windows, and two Markov chains are summed over all their paths:
+
+    a tumour    whose levels are its copy numbers, log2((p c + 2 (1 - p)) / (p ploidy + 2 (1 - p)))
+    none        whose levels are waves of noise, about as high as those of the normals
 """
 
 from __future__ import annotations
 
-import numpy as np
+from dataclasses import dataclass
 
-from karyoflow.bulk.purity.segments import Levels
-from karyoflow.bulk.segment.segmentation import find_edges
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from karyoflow.bulk.purity.chain import chain_likelihood
+from karyoflow.bulk.purity.grid import Grid
+from karyoflow.bulk.purity.likelihood import mean_copies
+from karyoflow.bulk.purity.priors import PURITY_RANGE
+from karyoflow.bulk.purity.states import KIND_WEIGHTS, tumour_states
 from karyoflow.bulk.segment.track import Track
 from karyoflow.model import Array, Bins
 from karyoflow.numerics import cbs
 
-WINDOW_BP = 6_000_000
+WINDOW_BP = 5_000_000
 MIN_WINDOWS = 100
-CUT_WINDOW_BP = 500_000  # narrower bins are pooled to this before they are cut, since their noise is not independent
-ALPHA = 0.01
+BIASED_CHROM = "19"  # in healthy plasma it reads up to 7% low even after GC correction, which only normals put right
+NOISE_FACTORS = (0.87, 1.0)  # steps and waves add to the differences between neighbours, from which noise is measured
+OUTLIER_SHARE, OUTLIER_WIDTH = 0.01, 0.15  # inherited variants and amplicons: Cauchy, with this scale in log2
+NARROW_WINDOWS, NARROW_SD = 3, 4.0  # so many windows, this far from those around them, are discounted
+
+FAINT = 0.2  # the highest purity that is looked for
+PURITY_STEP, PLOIDY_STEP = 0.15, 0.125  # the first is in `Grid`'s scale, where it is 15% of a low purity
+PLOIDY_RANGE = (1.4, 4.6)
+PLOIDY_SD = 0.3  # of a tumour, around the mean of its kind of genome
+MOST_COPIES = 7
+TRUST = 0.7  # the power of the likelihood in choosing among tumours, as real genomes follow the chain only roughly
+STATE_BP = 50_000_000  # how far a tumour's copy number holds
+
+WAVE_BP = (8_000_000, 30_000_000)  # how far a wave's level holds
+WAVE_LEVELS = np.linspace(-3, 3, 9)  # in SDs of the wave
+WAVE_HEIGHTS = np.array([0.1, 0.2, 0.3, 0.45, 0.65, 1.0, 1.5, 2.2])  # its SD, over that of a window's own noise
+BEYOND_NORMALS = 8.0  # the odds of a wave that is higher than the normals' fall with this power of its height
+UNKNOWN_HEIGHT, BEYOND_UNKNOWN = 0.5, 3.0  # the same, where too few normals cannot say
+
+LIMIT_PER_NOISE = 1.7  # four real karyotypes in five are detected at a purity of this many times a window's noise
 
 
-def has_enough_windows(bins: Bins, track: Track) -> bool:
-    return min(bins.width_bp[track.rows].sum() / WINDOW_BP, len(track.rows)) >= MIN_WINDOWS
+@dataclass(frozen=True)
+class Windows:
+    """The autosomes of one sample. The arrays are (windows,)."""
+
+    level: Array  # log2 ratio to their mean
+    sd: Array
+    apart_bp: Array  # from the window before; infinite for the first of a chromosome
+
+    @classmethod
+    def of(cls, bins: Bins, track: Track, compared: bool) -> Windows | None:
+        """None if they would be too few to show their own noise. `compared` is as in `Stretches`."""
+        marker_bp = float(np.mean(bins.width_bp[track.rows]))
+        markers = max(round(WINDOW_BP / marker_bp), 1)
+        cuts = np.union1d(np.arange(0, len(track.rows), markers), track.chrom_edges)
+        usable = bins.autosomal if compared else bins.autosomal & ~bins.on_chrom(BIASED_CHROM)
+        kept = usable[track.rows[cuts[:-1]]]
+        level = cbs.segment_means(track.smoothed, cuts, track.weights)[kept]
+        variance = 1 / np.add.reduceat(track.weights, cuts[:-1])[kept]
+        follows = ~np.isin(cuts[:-1], track.chrom_edges)[kept]
+        if follows.sum() < MIN_WINDOWS:
+            return None
+        steps = np.diff(level) / np.sqrt(variance[1:] + variance[:-1])
+        excess = max(cbs.MAD_TO_SD * float(np.median(np.abs(steps[follows[1:]]))), 0.5)  # over the markers' noise
+        sd = _discount_narrow(level, excess * np.sqrt(variance))
+        mean_level = np.log2(np.average(2**level, weights=sd**-2))
+        return cls(level - mean_level, sd, np.where(follows, markers * marker_bp, np.inf))
+
+    @property
+    def noise(self) -> float:
+        return float(np.median(self.sd))
+
+    @property
+    def detection_limit(self) -> float:
+        return min(LIMIT_PER_NOISE * self.noise, 1.0)
+
+    def log_likelihood(self, levels: Array, priors: Array, holds_bp: float) -> Array:
+        """(points, kinds) of a chain with `levels` (points, states) and `priors` (states, kinds)."""
+        outlier = OUTLIER_SHARE / (np.pi * OUTLIER_WIDTH * (1 + (self.level / OUTLIER_WIDTH) ** 2))
+        stay = np.exp(-self.apart_bp / holds_bp)
+        priors = np.ascontiguousarray(priors / priors.sum(axis=0))
+        found = [chain_likelihood(self.level, self.sd * each, outlier, stay, levels, priors) for each in NOISE_FACTORS]
+        return np.logaddexp.reduce(found) - np.log(len(NOISE_FACTORS))
 
 
-def faint_segments(bins: Bins, track: Track) -> tuple[Array, Levels]:
-    """Edges, and what gives their levels with the errors that the windows imply."""
-    cuts, means, mass = _windows(bins, track, WINDOW_BP)
-    inside = ~np.isin(cuts[1:-1], track.chrom_edges)
-    steps = (np.diff(means) / np.sqrt(1 / mass[1:] + 1 / mass[:-1]))[inside]
-    excess = max(cbs.MAD_TO_SD * float(np.median(np.abs(steps))), 1.0)  # of the windows' noise over the markers'
+def weigh_faint_tumours(windows: Windows, ploidy_limits: tuple[float, float] | None) -> tuple[Grid, Array, float]:
+    """A grid over low purities, the log posterior (cells,) up to a constant, and the log evidence of a tumour."""
+    grid = Grid.over((PURITY_RANGE[0], FAINT), PURITY_STEP, ploidy_limits or PLOIDY_RANGE, PLOIDY_STEP)
+    purity, ploidy = grid.purity[:, None], grid.ploidy[:, None]
+    copies = np.arange(MOST_COPIES + 1)
+    levels = np.log2(mean_copies(purity, copies) / mean_copies(purity, ploidy))
+    states = tumour_states(with_alleles=False)
+    priors = states.prior[states.size == 0][copies]
 
-    def levels(track: Track, edges: Array) -> tuple[Array, Array]:
-        errors = excess / np.sqrt(np.add.reduceat(track.weights, edges[:-1]))
-        return cbs.segment_means(track.smoothed, edges, track.weights), errors
-
-    cuts, means, mass = _windows(bins, track, CUT_WINDOW_BP)
-    windows = np.arange(len(means))
-    pooled = Track(windows, means, mass**-0.5, np.searchsorted(cuts, track.chrom_edges), windows)
-    return cuts[find_edges(pooled, ALPHA)], levels
+    kind_ploidy = copies @ priors / priors.sum(axis=0)
+    log_prior = np.log(KIND_WEIGHTS) - 0.5 * ((ploidy - kind_ploidy) / PLOIDY_SD) ** 2
+    log_prior -= np.logaddexp.reduce(log_prior, axis=None)
+    likelihood = windows.log_likelihood(levels, priors, STATE_BP)
+    evidence = float(np.logaddexp.reduce(likelihood + log_prior, axis=None))
+    return grid, np.logaddexp.reduce(TRUST * likelihood + log_prior, axis=1), evidence
 
 
-def _windows(bins: Bins, track: Track, length_bp: int) -> tuple[Array, Array, Array]:
-    """The edges of windows of about one length, their mean ratios, and the sums of their weights."""
-    markers = max(round(length_bp / np.mean(bins.width_bp[track.rows])), 1)
-    cuts = np.union1d(np.arange(0, len(track.rows), markers), track.chrom_edges)
-    return cuts, cbs.segment_means(track.smoothed, cuts, track.weights), np.add.reduceat(track.weights, cuts[:-1])
+def wavy_evidence(windows: Windows, usual_wave_sd: float | None) -> float:
+    """The log evidence of no tumour. `usual_wave_sd` is the height of the waves in denoised normals, if known."""
+    usual, power = UNKNOWN_HEIGHT, BEYOND_UNKNOWN
+    if usual_wave_sd is not None:
+        usual, power = max(usual_wave_sd / windows.noise, WAVE_HEIGHTS[1]), BEYOND_NORMALS
+    prior = np.minimum(usual / WAVE_HEIGHTS, 1) ** power
+    prior /= prior.sum() * len(WAVE_BP)
+
+    levels = windows.noise * WAVE_HEIGHTS[:, None] * WAVE_LEVELS
+    of_levels = np.exp(-0.5 * WAVE_LEVELS[:, None] ** 2)
+    found = [windows.log_likelihood(levels, of_levels, holds_bp)[:, 0] + np.log(prior) for holds_bp in WAVE_BP]
+    return float(np.logaddexp.reduce(found, axis=None))
+
+
+def _discount_narrow(level: Array, sd: Array) -> Array:
+    """The `sd`, raised where a few windows stand far out. Healthy people have such places, so they show no tumour."""
+    around = np.median(sliding_window_view(np.pad(level, NARROW_WINDOWS, "reflect"), 2 * NARROW_WINDOWS + 1), axis=1)
+    offset = np.abs(level - around)
+    return np.where(offset > NARROW_SD * sd, offset, sd)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from karyoflow.bulk.purity.alleles import FINE_SHARES
 from karyoflow.bulk.purity.copies import OUTPUTS, call_copies
-from karyoflow.bulk.purity.faint import faint_segments, has_enough_windows
+from karyoflow.bulk.purity.faint import FAINT, Windows, wavy_evidence, weigh_faint_tumours
 from karyoflow.bulk.purity.likelihood import flat_evidence, mean_copies
+from karyoflow.bulk.purity.posterior import Posterior, summarise
 from karyoflow.bulk.purity.result import Copies, Declared, PurityFit
-from karyoflow.bulk.purity.search import Posterior, search
-from karyoflow.bulk.purity.segments import Levels, Measured, join_alike, measure
+from karyoflow.bulk.purity.search import search
+from karyoflow.bulk.purity.segments import Levels, Measured, measure
 from karyoflow.bulk.purity.sites import Sites
 from karyoflow.bulk.segment.track import Track
 from karyoflow.model import Array, Bins
@@ -20,7 +22,9 @@ from karyoflow.numerics.ploidy import AMBIGUOUS, ASSUMED, CONFIDENT, DECLARED, F
 
 DETECTED = 2.0  # log odds of a tumour against none, from which it gets a purity
 CLEAR = 15.0  # and below which a low-pass genome gets a second look
-FAINT = 0.2  # which counts only below this purity: the first would have seen the steps of a purer tumour
+MANY_PATHS = 1.0  # which must find this much more, as it is free to put steps anywhere
+FAINT_SCALE_SD = 0.2  # a faint tumour that is more changed than the prior expects looks purer, by about this share
+AT_EDGE = 0.75  # of its highest purity; a tumour beyond this may be purer than it looks for
 LIMIT_PER_ERROR = 15.0  # nine simulated tumours in ten are detected at this many times a long segment's error
 FLAT_SD, FLAT_RATIO = 3.0, 0.05  # with no purity, a segment within either of these of the rest has its normal copies
 ARRAY_RESPONSES = (0.8, 0.65, 0.52, 0.42)  # an array's log2 ratio changes by about this share of the DNA's
@@ -36,11 +40,13 @@ def fit_tumour(
     sites: Sites | None = None,
     declared: Declared | None = None,
     compared: bool = True,
+    usual_wave_sd: float | None = None,
 ) -> tuple[Array, PurityFit]:
     """The `edges` of the segments among the `track`'s markers, with those that only the alleles show; and the fit.
 
     `normal_copies` (markers,) is what the ratios are relative to: 2, 1, or NaN where the sex is unknown. They are
-    not `compared` if there were no normals and no other tumours.
+    not `compared` if there were no normals and no other tumours. `usual_wave_sd` is the height of the waves in
+    denoised normals, if known.
     """
     declared = declared or Declared()
     measured = replace(measure(bins, normal_copies, track, edges, levels, sites), compared=compared)
@@ -52,26 +58,40 @@ def fit_tumour(
         tried = [(posterior, log_odds, measured)]
         tried += [(*_weigh(steeper, declared), steeper) for steeper in map(measured.with_response, ARRAY_RESPONSES)]
         posterior, log_odds, measured = max(tried, key=lambda attempt: attempt[1])
-    elif sites is None and log_odds < CLEAR and measured.segments.low_pass and has_enough_windows(bins, track):
-        faint = replace(measure(bins, normal_copies, track, *faint_segments(bins, track), None), compared=compared)
-        fit = replace(fit, detection_limit=_detection_limit(faint))
-        second, second_odds = _weigh(faint, declared)
-        if second_odds > log_odds and second.solutions[0].purity < FAINT:
-            posterior, log_odds = second, second_odds
+    elif measured.low_pass and not measured.segments.has_alleles and (windows := Windows.of(bins, track, compared)):
+        fit = replace(fit, detection_limit=windows.detection_limit)
+        purer = log_odds > DETECTED and posterior.solutions[0].purity > FAINT
+        if log_odds < CLEAR and not purer and not declared.purity:
+            second, second_odds = _weigh_faint(measured, windows, declared, usual_wave_sd)
+            if second_odds > log_odds and second.solutions[0].purity < AT_EDGE * FAINT:
+                posterior, log_odds = second, second_odds
     if declared.purity or log_odds > DETECTED:
-        fit = _with_tumour(fit, measured, posterior, declared)
+        fit = _with_tumour(fit, measured, posterior if declared.purity else _in_doubt(posterior, log_odds), declared)
     return measured.edges, fit
 
 
 def _weigh(measured: Measured, declared: Declared) -> tuple[Posterior, float]:
     """The posterior, and the log odds of a tumour against none."""
-    pieces = join_alike(measured.segments.take(measured.autosomal), measured.chrom[measured.autosomal])
+    pieces = measured.pieces
     posterior = search(pieces, declared)
     return posterior, posterior.evidence - flat_evidence(pieces)
 
 
-def _detection_limit(measured: Measured) -> float:
-    return min(LIMIT_PER_ERROR * measured.segments.usual_error, 1.0)
+def _weigh_faint(
+    measured: Measured, windows: Windows, declared: Declared, usual_wave_sd: float | None
+) -> tuple[Posterior, float]:
+    """Likewise, of a tumour too faint to be segmented."""
+    grid, log_mass, evidence = weigh_faint_tumours(windows, declared.ploidy)
+    width = np.full(len(log_mass), grid.odds_width)
+    posterior = summarise(measured.pieces, grid, grid.odds, width, grid.ploidy, log_mass, FAINT_SCALE_SD)
+    return posterior, evidence - wavy_evidence(windows, usual_wave_sd) - MANY_PATHS
+
+
+def _in_doubt(posterior: Posterior, log_odds: float) -> Posterior:
+    """With the chance that there is no tumour at all taken from its solutions."""
+    of_tumour = 1 / (1 + math.exp(-log_odds))
+    solutions = [replace(each, probability=each.probability * of_tumour) for each in posterior.solutions]
+    return replace(posterior, solutions=solutions)
 
 
 def _without_tumour(measured: Measured, sites: Sites | None, declared: Declared) -> PurityFit:
@@ -97,7 +117,7 @@ def _without_tumour(measured: Measured, sites: Sites | None, declared: Declared)
         solutions=[],
         purity_low=np.nan,
         purity_high=np.nan,
-        detection_limit=_detection_limit(measured),
+        detection_limit=min(LIMIT_PER_ERROR * segments.usual_error, 1.0),
         alleles="none" if sites is None else "normal" if sites.matched else "tumour",
         neutral_level=measured.mean_level,
         copies=copies,

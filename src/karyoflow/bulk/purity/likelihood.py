@@ -197,6 +197,19 @@ def log_likelihood(stretches: Stretches, purity: Array, ploidy: Array, misfit: M
     return found + jacobian + np.log(genome_prior(len(mixes)))
 
 
+def joint_likelihood(stretches: Stretches, purity: Array, ploidy: Array) -> Array:
+    """(points, misfits, mixes, kinds) `log_likelihood`, with the prior of each misfit."""
+    parts = [log_likelihood(stretches, purity, ploidy, misfit) + np.log(misfit.weight) for misfit in MISFITS]
+    return np.stack(parts, axis=1)
+
+
+def log_sum(values: Array) -> Array:
+    """Over all axes but the first."""
+    flat = values.reshape(len(values), -1)
+    top = flat.max(axis=1)
+    return top + np.log(np.exp(flat - top[:, None]).sum(axis=1))
+
+
 def flat_evidence(stretches: Stretches) -> float:
     """The log evidence that no cell has a change, integrated over the log of the ratios' scale."""
     step = stretches.usual_error / 8

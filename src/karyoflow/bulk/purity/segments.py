@@ -93,6 +93,11 @@ class Measured:
             low_pass=self.low_pass,
         )
 
+    @cached_property
+    def pieces(self) -> Stretches:
+        """What purity and ploidy are fitted to."""
+        return join_alike(self.segments.take(self.autosomal), self.chrom[self.autosomal])
+
 
 def _median(values: Array, weights: Array) -> float:
     return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))

@@ -45,7 +45,7 @@ def subtract_trends(ratios: Array, signal: Array | float, trends: list[Trends]) 
 
 
 def restore_levels(track: Track, found: Segmented, spared: Array, trends: list[Trends]) -> Array:
-    """(segments,) the levels `found`, with what the trends took from them. Those were fitted without `spared` (markers,).
+    """(segments,) the levels `found`, with what the trends took, which were fitted without `spared` (markers,).
 
     Part of any copy-number profile follows GC content by chance, and is subtracted with the trend. That loss must be
     made good at once: in pseudo-normals it would look like noise that all the tumours share, and so stay lost.

@@ -45,8 +45,7 @@ class Waves:
 
     @property
     def sd(self) -> float:
-        """Of the waves of set lengths together, in log2."""
-        return float(np.linalg.norm(self.heights[1:]))
+        return slow_sd(self.heights)
 
     def refit(self, track: Track, edges: Array, usual: Array | None = None) -> Waves:
         """The waves, sought from these, that best explain the `track` together with some of the `edges`.
@@ -92,6 +91,11 @@ class Waves:
 
 
 NO_WAVES = Waves((0,) * WAVES)
+
+
+def slow_sd(heights: Array) -> float:
+    """Of the waves of set lengths together, in log2. `heights` is (WAVES,)."""
+    return float(np.linalg.norm(heights[1:]))
 
 
 def price_at(alpha: float) -> float:
