@@ -213,14 +213,17 @@ def decode_edits(
     bin b costs min(rare_step[row], known_step[b]), plus the `entry` of the new offset. Offset 0 comes first.
     Bins where `per_copy` is 0 are passed over. With `screen`, so are chromosomes that show no sign of an edit.
     """
-    rows, longest = len(reads), np.diff(edges).max()
+    rows, longest = len(reads), max([edges[chrom + 1] - edges[chrom] for chrom in range(len(edges) - 1)])
     found, costs, runs = guides.copy(), np.zeros((rows, 3)), np.empty((longest, 2), np.int32)
-    counting, gains, widths = np.empty(rows, F), np.empty((longest, 4, rows), F), np.empty((longest, rows))
+    counting, white = np.empty(rows, F), np.empty(rows, F)
+    gains, widths = np.empty((longest, 4, rows), F), np.zeros((longest + 1, rows))
     for row in range(rows):
-        counting[row] = reads.shape[1] / (reads[row].sum() + 1)
-        gains[:, :, row] = kalman_gains(noise[row], decay, counting[row], longest)
-        widths[:, row] = np.cumsum(0.5 * np.log1p(gains[:, 0, row] / counting[row]).astype(np.float64))
-    white = (noise[:, 0] + noise[:, 1]).astype(F)
+        counting[row], white[row] = reads.shape[1] / (reads[row].sum() + 1), noise[row, 0] + noise[row, 1]
+        own = kalman_gains(noise[row], decay, counting[row], longest)
+        for place in range(longest):  # loops, since numba takes seconds to compile an assignment to a slice
+            widths[place + 1, row] = widths[place, row] + 0.5 * math.log1p(own[place, 0] / counting[row])
+            for column in range(4):
+                gains[place, column, row] = own[place, column]
     for chrom in range(len(edges) - 1):
         first, stop = edges[chrom], edges[chrom + 1]
         turned = _by_bin(reads, first, stop), _by_bin(per_copy, first, stop), _by_bin(guides, first, stop)
@@ -235,8 +238,8 @@ def decode_edits(
                 steps = np.minimum(known_step[first:stop], rare_step[row])
                 best = _best_runs(y, unit, copies, gains[:, :, row], decay, counting[row], steps, offsets, entry, runs)
                 costs[row, 1] += _apply_runs(y, unit, copies, steps, offsets, entry, runs)
-            costs[row, 0] += best + widths[stop - first - 1, row]
-            costs[row, 2] += plain[row] + widths[stop - first - 1, row]
+            costs[row, 0] += best + widths[stop - first, row]
+            costs[row, 2] += plain[row] + widths[stop - first, row]
     return found, costs
 
 
