@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,9 +8,11 @@ import pytest
 from report.results import AWKWARD, cell_result, genome, haplotype_result, plain_result, small_bins, view_of
 
 from karyoflow.formats.cell_info import CellInfo
+from karyoflow.formats.results.cells import write_cell_tables
 from karyoflow.model import Bins
 from karyoflow.report.cells import exports as cells_exports
 from karyoflow.report.cells import tables
+from karyoflow.report.cells.page import write_cells_report
 
 
 def read(path):
@@ -154,3 +157,15 @@ def test_a_label_never_replaces_a_column_of_cells_tsv(gappy):
     assert len(titles) == len(info.labels)
     assert not set(titles) & set(ours)
     assert titles[-1] == "gate"
+
+
+def test_every_file_is_the_same_at_any_thread_count(tmp_path):
+    written = []
+    for threads in (1, 3):
+        (folder := tmp_path / str(threads)).mkdir()
+        write_cell_tables(cell_result(), folder, threads=threads)
+        write_cells_report(cell_result(), folder, "S", [], threads=threads)
+        files = [path for path in folder.rglob("*.*") if path.suffix != ".gz"]
+        written.append({path.relative_to(folder): path.read_bytes() for path in files})
+    assert b"exports/cells.h5ad" in written[0][Path("report.html")]
+    assert written[0] == written[1]

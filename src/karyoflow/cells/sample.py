@@ -12,6 +12,7 @@ import numpy as np
 
 from karyoflow.model import Array, Bins
 from karyoflow.numerics.hmm import BACKGROUND
+from karyoflow.numerics.jit import kernel
 from karyoflow.numerics.parallel import chunks, map_threads
 
 R = TypeVar("R")
@@ -41,8 +42,22 @@ def varies(track: Array | None) -> TypeGuard[Array]:
 
 
 def sum_runs(values: Array, edges: Array) -> Array:
-    """(..., runs) sums of `values` (..., bins) between edges."""
+    """(..., runs) sums of `values` (..., bins) between edges, which rise from 0 to the number of bins."""
+    if values.ndim == 2 and values.dtype == np.float32:  # a block of cells: numpy's sum would hold up other threads
+        return _sum_rows(np.ascontiguousarray(values), edges)
     return np.add.reduceat(values, edges[:-1], axis=-1)
+
+
+@kernel
+def _sum_rows(values: Array, edges: Array) -> Array:
+    sums = np.empty((len(values), len(edges) - 1), np.float32)
+    for row in range(len(values)):
+        for run in range(len(edges) - 1):
+            total = 0.0
+            for value in values[row, edges[run] : edges[run + 1]]:
+                total += value
+            sums[row, run] = total
+    return sums
 
 
 def spread_runs(values: Array, edges: Array) -> Array:

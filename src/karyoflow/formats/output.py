@@ -109,7 +109,7 @@ def _join_pieces(pieces: list[bytes], used: Array) -> bytes:
     moves = np.ones(length.sum(), np.intp)
     moves[0] = start[0]
     moves[np.cumsum(length[:-1])] = start[1:] - stop[:-1] + 1
-    return np.frombuffer(b"".join(pieces), np.uint8).take(np.cumsum(moves, out=moves)).tobytes()
+    return np.frombuffer(b"".join(pieces), np.uint8).take(np.cumsum(moves)).tobytes()
 
 
 def _spell_rows(values: Array, decimals: int) -> list[bytes]:

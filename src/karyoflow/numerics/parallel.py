@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -41,6 +42,19 @@ def stream_threads(function: Callable[[T], R], items: Iterable[T], threads: int)
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+@contextmanager
+def in_background(work: Callable[[], object], threads: int) -> Iterator[None]:
+    """Do `work` while the block runs, or before it if there is only one thread."""
+    if threads <= 1:
+        work()
+        yield
+        return
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work)
+        yield
+        running.result()
 
 
 def available_cpus() -> int:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
-from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ from karyoflow.formats.cell_info import CellInfo
 from karyoflow.formats.output import write_table
 from karyoflow.formats.results.exports import write_multiqc
 from karyoflow.formats.tracks.landmarks import Landmarks, landmarks
-from karyoflow.numerics.parallel import map_threads
+from karyoflow.numerics.parallel import in_background
 from karyoflow.numerics.tree import preorder
 from karyoflow.report.cells import charts, haplotypes, tables, words
 from karyoflow.report.cells.branches import Branch, describe_branches, event_columns
@@ -57,31 +55,25 @@ def write_cells_report(
     """
     view = CellView(result, info or CellInfo.blank(result.cells), marks or landmarks(result.bins), threads)
     summary, branches = _summarise(view), describe_branches(view)
-    heading = {"sample": sample, "study": study, "attention": attention(words.concerns(view), notes)}
-    exports = partial(write_exports, view, folder / "exports")
-    readable = partial(_write_for_readers, view, branches, heading, aligned, folder)
-    map_threads(call, [exports, readable], threads)  # the second is mostly Python, which only one thread can run
-    write_multiqc(folder / "exports", analysis, {sample: summary}, _TITLES)
-    return summary
-
-
-def _write_for_readers(
-    view: ResultView, branches: list[Branch], heading: Mapping[str, Any], aligned: Sequence[Aligned], folder: Path
-) -> None:
-    """The derived tables, the figures and the page."""
-    result = view.result
     fractions, regions = haplotypes.allele_fractions(view), haplotypes.name_regions(view)
-    _write_tables(view, regions, folder)
-    _write_figures(view, branches, fractions, folder)
     payload = Payload()
-    write_page(
+    alignment = add_alignment(payload, aligned)
+    with in_background(lambda: write_exports(view, folder / "exports"), threads):
+        _write_tables(view, regions, folder)
+        _write_figures(view, branches, fractions, folder)
+        shown = fill_payload(payload, view, fractions)
+    write_multiqc(folder / "exports", analysis, {sample: summary}, _TITLES)
+    write_page(  # last, as it links to the files that it finds
         folder / "report.html",
         "cells.html",
         payload,
-        alignment=add_alignment(payload, aligned),
-        shown=fill_payload(payload, view, fractions),
+        alignment=alignment,
+        shown=shown,
+        sample=sample,
+        study=study,
         build=view.places.build,
         findings=words.findings(view) + haplotypes.findings(view, regions),
+        attention=attention(words.concerns(view), notes),
         result=result,
         view=view,
         order=preorder(result.clones.parent).tolist(),
@@ -92,9 +84,9 @@ def _write_for_readers(
         keys={"total": COPY_NUMBER_KEY, "haplotypes": HAPLOTYPE_KEY},
         charts=charts.quality_charts(view),
         ploidy_fits=charts.ploidy_charts(view),
-        medicc2_cells=MEDICC2_MAX_CELLS if result.passed.sum() > MEDICC2_MAX_CELLS else None,
-        **heading,
+        medicc2_cells=MEDICC2_MAX_CELLS if summary["passed"] > MEDICC2_MAX_CELLS else None,
     )
+    return summary
 
 
 def _summarise(view: ResultView) -> dict[str, Any]:
