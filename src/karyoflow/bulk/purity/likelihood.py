@@ -160,6 +160,17 @@ class Stretches:
     def empty_cost(self) -> Array:
         return np.minimum(self.length_bp / EMPTY_BP_PER_NAT, MAX_EMPTY_COST)
 
+    @cached_property
+    def log_survival(self) -> Array:
+        """(kinds,) of a genome of each kind, under the `empty_cost`. Only survivors are seen, so it divides the prior.
+
+        Without that, a kind with many losses would be blamed for the empty stretches that no living tumour has.
+        """
+        states = tumour_states(self.has_alleles)
+        empty_chance = states.prior[(states.size == 0) & (states.total == 0)].sum(axis=0)
+        lethal = 1 - np.exp(-self.empty_cost)
+        return self.trust @ np.log1p(-lethal[:, None] * empty_chance)
+
 
 def mean_copies(purity: Array | float, ploidy: Array | float) -> Array:
     """Of all the sample's cells."""
@@ -194,7 +205,7 @@ def log_likelihood(stretches: Stretches, purity: Array, ploidy: Array, misfit: M
     jacobian = (
         stretches.trust.sum() * np.log(copies_per_ratio)[:, :, None]
     )  # from densities of copies to those of ratios
-    return found + jacobian + np.log(genome_prior(len(mixes)))
+    return found + jacobian + np.log(genome_prior(len(mixes))) - stretches.log_survival
 
 
 def joint_likelihood(stretches: Stretches, purity: Array, ploidy: Array) -> Array:
