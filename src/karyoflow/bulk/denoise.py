@@ -1,4 +1,4 @@
-"""From the tumours' profiles to their log2 ratios: by the published method, or by the refit."""
+"""From the tumours' profiles to their log2 ratios: by the plain projection, or by the refit."""
 
 from __future__ import annotations
 

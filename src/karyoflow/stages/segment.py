@@ -8,7 +8,7 @@ from karyoflow.bulk.purity.fit import fit_tumour
 from karyoflow.bulk.segment.calls import allow_for_dropouts
 from karyoflow.bulk.segment.segmentation import find_plain_segments, find_segments
 from karyoflow.bulk.segment.track import Track
-from karyoflow.bulk.segment.waves import slow_sd
+from karyoflow.bulk.segment.waves import long_wave_sd
 from karyoflow.bulk.sex import normal_copies
 from karyoflow.formats.coverage.products import DenoisedCohort, SegmentedTumour, load_cohort, save_segmented
 from karyoflow.model import Array
@@ -43,7 +43,7 @@ def _segment(cohort: DenoisedCohort, tumour: int, params: BulkSegmentParams) -> 
     if subject.declared:
         normal = normal_copies(subject.sex, cohort.markers, cohort.denoised.male_shift)
         usual = cohort.denoised.usual_waves
-        usual_sd = None if usual is None else slow_sd(usual)
+        usual_sd = None if usual is None else long_wave_sd(usual)
         edges, fit = fit_tumour(
             bins, normal, track, edges, measure, subject.sites, subject.declared, compared, usual_sd
         )

@@ -16,7 +16,8 @@ def follow_fit(fit: PurityFit, levels: Array, call: Callable[[Array], Array]) ->
     """(segments,) calls from -2 to 2. `call` makes them from log2 ratios, and stands unless the fit is sure.
 
     Then a deep loss has no copies, and an amplification more than twice the neutral number. A segment whose
-    copy number is in doubt, or that only a subclone has changed, is called by its ratio to the neutral level.
+    copy number is in doubt, or that only a subclone has changed, is called by its ratio to the neutral level;
+    it is a deep loss only if its ratio and its likeliest copy number both say so.
     """
     if not fit.sure:
         return call(levels)

@@ -36,15 +36,16 @@ PLOIDY_RANGE = (1.4, 4.6)
 PLOIDY_SD = 0.3  # of a tumour, around the mean of its kind of genome
 MOST_COPIES = 7
 TRUST = 0.7  # the power of the likelihood in choosing among tumours, as real genomes follow the chain only roughly
-STATE_BP = 50_000_000  # how far a tumour's copy number holds
+STATE_BP = (15_000_000, 60_000_000)  # how far a tumour's copy number holds, in a scarred genome and in a plain one
 
 WAVE_BP = (8_000_000, 30_000_000)  # how far a wave's level holds
 WAVE_LEVELS = np.linspace(-3, 3, 9)  # in SDs of the wave
 WAVE_HEIGHTS = np.array([0.1, 0.2, 0.3, 0.45, 0.65, 1.0, 1.5, 2.2])  # its SD, over that of a window's own noise
 BEYOND_NORMALS = 8.0  # the odds of a wave that is higher than the normals' fall with this power of its height
-UNKNOWN_HEIGHT, BEYOND_UNKNOWN = 0.5, 3.0  # the same, where too few normals cannot say
+UNKNOWN_HEIGHT, BEYOND_UNKNOWN = 0.5, 4.0  # the same, where too few normals cannot say
 
-LIMIT_PER_NOISE = 1.7  # four real karyotypes in five are detected at a purity of this many times a window's noise
+# Most real karyotypes are detected at a purity of this many times a window's noise, or the waves that are allowed for.
+LIMIT_PER_NOISE, LIMIT_PER_WAVE = 1.7, 5.0
 
 
 @dataclass(frozen=True)
@@ -78,17 +79,23 @@ class Windows:
     def noise(self) -> float:
         return float(np.median(self.sd))
 
-    @property
-    def detection_limit(self) -> float:
-        return min(LIMIT_PER_NOISE * self.noise, 1.0)
+    def detection_limit(self, usual_wave_sd: float | None) -> float:
+        wave_sd = UNKNOWN_HEIGHT * self.noise if usual_wave_sd is None else usual_wave_sd
+        return min(max(LIMIT_PER_NOISE * self.noise, LIMIT_PER_WAVE * wave_sd), 1.0)
 
-    def log_likelihood(self, levels: Array, priors: Array, holds_bp: float) -> Array:
-        """(points, kinds) of a chain with `levels` (points, states) and `priors` (states, kinds)."""
+    def log_likelihood(self, levels: Array, priors: Array, holds_bp: tuple[int, ...]) -> Array:
+        """(points, kinds) of a chain with `levels` (points, states) and `priors` (states, kinds).
+
+        It is averaged over the lengths for which a state `holds_bp`, and over the size of the noise.
+        """
         outlier = OUTLIER_SHARE / (np.pi * OUTLIER_WIDTH * (1 + (self.level / OUTLIER_WIDTH) ** 2))
-        stay = np.exp(-self.apart_bp / holds_bp)
         priors = np.ascontiguousarray(priors / priors.sum(axis=0))
-        found = [chain_likelihood(self.level, self.sd * each, outlier, stay, levels, priors) for each in NOISE_FACTORS]
-        return np.logaddexp.reduce(found) - np.log(len(NOISE_FACTORS))
+        found = [
+            chain_likelihood(self.level, self.sd * factor, outlier, np.exp(-self.apart_bp / length_bp), levels, priors)
+            for factor in NOISE_FACTORS
+            for length_bp in holds_bp
+        ]
+        return np.logaddexp.reduce(found) - np.log(len(found))
 
 
 def weigh_faint_tumours(windows: Windows, ploidy_limits: tuple[float, float] | None) -> tuple[Grid, Array, float]:
@@ -109,17 +116,16 @@ def weigh_faint_tumours(windows: Windows, ploidy_limits: tuple[float, float] | N
 
 
 def wavy_evidence(windows: Windows, usual_wave_sd: float | None) -> float:
-    """The log evidence of no tumour. `usual_wave_sd` is the height of the waves in denoised normals, if known."""
+    """The log evidence of no tumour. `usual_wave_sd` is the height of the long waves in denoised normals, if known."""
     usual, power = UNKNOWN_HEIGHT, BEYOND_UNKNOWN
     if usual_wave_sd is not None:
         usual, power = max(usual_wave_sd / windows.noise, WAVE_HEIGHTS[1]), BEYOND_NORMALS
     prior = np.minimum(usual / WAVE_HEIGHTS, 1) ** power
-    prior /= prior.sum() * len(WAVE_BP)
+    prior /= prior.sum()
 
     levels = windows.noise * WAVE_HEIGHTS[:, None] * WAVE_LEVELS
     of_levels = np.exp(-0.5 * WAVE_LEVELS[:, None] ** 2)
-    found = [windows.log_likelihood(levels, of_levels, holds_bp)[:, 0] + np.log(prior) for holds_bp in WAVE_BP]
-    return float(np.logaddexp.reduce(found, axis=None))
+    return float(np.logaddexp.reduce(windows.log_likelihood(levels, of_levels, WAVE_BP)[:, 0] + np.log(prior)))
 
 
 def _discount_narrow(level: Array, sd: Array) -> Array:

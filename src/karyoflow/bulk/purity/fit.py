@@ -45,7 +45,7 @@ def fit_tumour(
     """The `edges` of the segments among the `track`'s markers, with those that only the alleles show; and the fit.
 
     `normal_copies` (markers,) is what the ratios are relative to: 2, 1, or NaN where the sex is unknown. They are
-    not `compared` if there were no normals and no other tumours. `usual_wave_sd` is the height of the waves in
+    not `compared` if there were no normals and no other tumours. `usual_wave_sd` is the height of the long waves in
     denoised normals, if known.
     """
     declared = declared or Declared()
@@ -59,7 +59,7 @@ def fit_tumour(
         tried += [(*_weigh(steeper, declared), steeper) for steeper in map(measured.with_response, ARRAY_RESPONSES)]
         posterior, log_odds, measured = max(tried, key=lambda attempt: attempt[1])
     elif measured.low_pass and not measured.segments.has_alleles and (windows := Windows.of(bins, track, compared)):
-        fit = replace(fit, detection_limit=windows.detection_limit)
+        fit = replace(fit, detection_limit=windows.detection_limit(usual_wave_sd))
         purer = log_odds > DETECTED and posterior.solutions[0].purity > FAINT
         if log_odds < CLEAR and not purer and not declared.purity:
             second, second_odds = _weigh_faint(measured, windows, declared, usual_wave_sd)

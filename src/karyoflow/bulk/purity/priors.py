@@ -10,8 +10,8 @@ from karyoflow.model import Array
 
 PURITY_RANGE, PLOIDY_RANGE = (0.01, 1.0), (1.1, 6.5)
 LOW_PURITIES = 0.3  # share of the prior that is even in the log of purity, as in plasma; the rest is even in purity
-# From depth alone, solutions one copy apart fit equally well. But about six real tumours in seven have a long stretch at
-# one copy, doubled or not, so each copy that the lowest level has beyond that costs this much.
+# From depth alone, solutions one copy apart fit equally well. But about six real tumours in seven have a long stretch
+# at one copy, doubled or not, so each copy that the lowest level has beyond that costs this much.
 COST_PER_COPY, ONE_COPY_SLACK = 1.8, 0.2
 NO_TRUNK = 8.0  # log odds against a tumour whose changes are all subclonal: its largest subclone is then the tumour
 SOUND = 0.25  # stretches that are likelier than this to be strays do not show a trunk

@@ -32,6 +32,7 @@ WINDOW_SHARE = 1 / 16  # of the square root of the number of markers: 9 of 20,00
 LOCUS_CARRY = 0.9
 LONGEST_WAVE = 1 / 50  # of the markers: half a chromosome
 UNSEEN_WAVE = 0.5  # times the others: waves as long as a chromosome, which look just like its level
+LASTING = np.array([0, 0, 0.5, 1, 1])  # how much of each wave is left in a mean over about 10 Mb
 HEIGHTS = np.r_[0, 0.004 * 1.5 ** np.arange(13)]  # the SDs in log2 that a wave may have
 
 
@@ -45,7 +46,8 @@ class Waves:
 
     @property
     def sd(self) -> float:
-        return slow_sd(self.heights)
+        """Of the waves of set lengths together, in log2."""
+        return float(np.linalg.norm(self.heights[1:]))
 
     def refit(self, track: Track, edges: Array, usual: Array | None = None) -> Waves:
         """The waves, sought from these, that best explain the `track` together with some of the `edges`.
@@ -93,9 +95,9 @@ class Waves:
 NO_WAVES = Waves((0,) * WAVES)
 
 
-def slow_sd(heights: Array) -> float:
-    """Of the waves of set lengths together, in log2. `heights` is (WAVES,)."""
-    return float(np.linalg.norm(heights[1:]))
+def long_wave_sd(heights: Array) -> float:
+    """Of the waves that outlast a few megabases, in log2. `heights` is (WAVES,)."""
+    return float(np.linalg.norm(heights * LASTING))
 
 
 def price_at(alpha: float) -> float:

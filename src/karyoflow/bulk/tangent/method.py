@@ -1,4 +1,4 @@
-"""Tangent and Pseudo-Tangent as published (Gao et al. 2022), which `--no-refine` runs.
+"""The projections of Tangent and Pseudo-Tangent (Gao et al. 2022), which `--no-refine` runs.
 
 A tumour's noise is the nearest point to it in the plane through the normals, and its signal is the rest. Every marker
 has the same weight, and Y is left out.

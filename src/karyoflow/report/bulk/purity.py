@@ -85,9 +85,9 @@ def _summary(fit: PurityFit) -> str:
     said = (
         f"Purity {fit.purity:.2f} ({interval}) and ploidy {fit.ploidy:.2f}"
         f"{' (within the declared range)' * (fit.basis == DECLARED)}, from {source[fit.alleles]}. "
-        f"The genome has {'' if fit.doubled else 'not '}doubled. "
     )
     if fit.sure:
+        said += f"The genome has {'' if fit.doubled else 'not '}doubled. "
         return said + f"Gains and losses are counted from {fit.neutral_copies} copies."
     rival = fit.runner_up
     other = f": purity {rival.purity:.2f} with ploidy {rival.ploidy:.2f} fits too" if rival else ""
@@ -100,7 +100,8 @@ def _findings(result: BulkResult) -> list[str]:
     if len(fitted) == 1:
         (fit,) = fitted
         name = next(name for name, other in zip(result.samples, result.fits, strict=True) if other is fit)
-        said.append(f"{name} has a purity of {fit.purity:.2f} and a ploidy of {fit.ploidy:.2f}.")
+        doubt = "" if fit.sure else ", at a best guess"
+        said.append(f"{name} has a purity of {fit.purity:.2f} and a ploidy of {fit.ploidy:.2f}{doubt}.")
     elif fitted:
         purities, doubled = [fit.purity for fit in fitted], sum(bool(fit.doubled) for fit in fitted)
         said.append(
