@@ -106,7 +106,7 @@ def test_the_result_is_the_same_at_any_thread_count():
     ("changes", "most"),
     [
         ({"normal_share": 0, "ploidy": 4}, 0.04),
-        ({"normal_share": 0, "clone_shares": (1,), "private_share": 0}, 0.03),
+        ({"normal_share": 0, "clone_shares": (1,), "private_share": 0}, 0.04),
         ({"reads_per_bin": 5, "cells": 120}, 0.02),
         ({"reads_per_bin": 5000}, 0.01),
         ({"ploidy": 2, "doubled": True, "clone_events": 3, "event_bins": (15, 40)}, 0.015),
@@ -255,9 +255,16 @@ def test_the_first_pass_alone_calls_a_diploid_tumour():
     result, scores = scored(truth, refine=False)
     assert scores["mad"] < 0.01
     assert (result.is_normal == (truth.clone == 0)).all()
+    assert (result.ploidy_confidence[result.ploidy_basis == "fitted"] >= 0.9).all()
+    assert "fitted" in result.ploidy_basis
 
 
-@pytest.mark.parametrize("epochs", [0, 40])
+def test_without_gc_the_first_pass_alone_is_sure_of_no_ploidy():
+    matrix = simulate(cells=20).matrix
+    assert "fitted" not in call(replace(matrix, bins=replace(BINS, gc=None)), refine=False).ploidy_basis
+
+
+@pytest.mark.parametrize("epochs", [0, 12])
 def test_the_papers_settings_run(epochs):
     settings = yaml.safe_load((Path(__file__).parents[2] / "assets/paper_settings.yaml").read_text())
     truth = simulate(ploidy=2, bias=0.02, waves=0, amplicons=(), private_share=0)

@@ -6,14 +6,17 @@ import numpy as np
 import pytest
 from scipy.stats import lognorm, multivariate_normal, norm
 
-from karyoflow.cells.deepcna.mixture import call_segments
+from karyoflow.cells.deepcna.mixture import call_segments, fit_mixture
+from karyoflow.cells.depth import _robust_terms
 from karyoflow.cells.joint.decode import Decoder, align
-from karyoflow.cells.noise import NoiseMeter, mean_variance
-from karyoflow.cells.ploidy import Levels, Tie, summarise, weigh_ploidies
+from karyoflow.cells.joint.together import _move_costs
+from karyoflow.cells.noise import LEAST_NOISE, NoiseMeter, mean_variance
+from karyoflow.cells.ploidy import _WOBBLES, Levels, Tie, _fit_all, _fit_scale, summarise, weigh_ploidies
 from karyoflow.cells.sample import Genome, opened
 from karyoflow.model import Bins
 from karyoflow.numerics import hmm
 from karyoflow.numerics.ploidy import lattice_likelihood
+from karyoflow.params.cells import CellParams
 
 F = np.float32
 
@@ -115,12 +118,13 @@ def test_the_lattice_likelihood_equals_the_plain_sum():
     rng = np.random.default_rng(0)
     copies, error, stray = rng.uniform(0.5, 6, 40), rng.uniform(0.05, 0.4, 40), rng.uniform(0.02, 0.3, 40)
     states, broad = np.arange(9), lognorm(0.5, loc=-0.75, scale=3.75).pdf
-    urn, total, strays, plain = 3 * broad(states) + (states == 3), 4.0, 0.0, 0.0
-    for j, (x, sd, prior) in enumerate(zip(copies, error, stray, strict=True)):
-        off = prior + (1 - prior) * (strays + 0.4) / (j + 10)
+    urn, total, strays, trials, plain = 3 * broad(states) + (states == 3), 4.0, 0.4, 10.0, 0.0
+    for x, sd, prior in zip(copies, error, stray, strict=True):
+        off = prior + (1 - prior) * strays / trials
         each = (1 - off) * urn / total * norm.pdf(x, states, sd)
         density = each.sum() + off * broad(x)
-        urn, total, strays = urn + each / density, total + each.sum() / density, strays + 1 - each.sum() / density
+        urn, total = urn + each / density, total + each.sum() / density
+        strays, trials = strays + (off - prior) * broad(x) / density, trials + 1 - prior * broad(x) / density
         plain += np.log(density)
     assert lattice_likelihood(copies, error, stray, 3)[0] == pytest.approx(plain, abs=0.05)
 
@@ -164,7 +168,7 @@ def test_the_mixture_calls_zero_and_recalculates_high_copy_numbers():
     expected = np.full(len(truth), 20_000.0)
     share = np.r_[np.ones(len(truth) - 1), 0.05]
     reads = np.random.default_rng(0).poisson(expected * (truth + 0.01)).astype(float)
-    calls, per_copy = call_segments(reads, expected, np.zeros(len(truth)), share / share.sum(), None, 10)
+    calls, per_copy, _ = call_segments(reads, expected, np.zeros(len(truth)), share / share.sum(), 0.0, CellParams())
     np.testing.assert_array_equal(calls, truth)
     assert per_copy == pytest.approx(1, rel=0.02)
 
@@ -196,3 +200,61 @@ def test_alignment_ignores_the_part_of_a_genome_that_differs_from_its_guide():
 def test_opening_drops_only_the_short_runs():
     mask = np.array([int(bit) for bit in "1101110101111"], dtype=bool)
     assert "".join(str(int(bit)) for bit in opened(mask, 3)) == "0001110001111"
+
+
+def test_alignment_equals_the_mean_of_the_windows_near_the_median():
+    rng, genome = np.random.default_rng(0), genome_of(300)  # one bin a window
+    guide, expected = rng.integers(1, 5, 300), rng.uniform(50, 150, 300)
+    reads = rng.poisson(3 * expected * guide * np.repeat([1, 2], [250, 50]))
+    levels = reads / (expected * guide)
+    centre = np.median(levels)
+    reach = 4 * np.median(np.abs(levels - centre))
+    for _ in range(2):
+        centre = levels[np.abs(levels - centre) <= reach].mean()
+    assert align(reads, expected, guide, genome) == pytest.approx(centre, rel=1e-5)
+
+
+def test_regression_terms_are_those_of_a_negative_binomial_with_clipped_residuals():
+    rng = np.random.default_rng(0)
+    mean, dispersion = rng.uniform(0, 90, (3, 50)).astype(F) * (np.arange(50) > 0), np.array([0, 0.01, 0.1], F)
+    counts = rng.poisson(mean * rng.lognormal(0, 0.6, mean.shape) + 1).astype(F)
+    inflation = 1 + dispersion[:, None] * mean
+    z = np.abs(counts - mean) / np.sqrt(mean * inflation + 1)
+    weight = (mean > 0) * np.minimum(3 / z, 1) / inflation
+    found = _robust_terms(counts, mean, dispersion)
+    np.testing.assert_allclose(found, [weight * mean, weight * (counts - mean)], rtol=1e-4, atol=1e-4)
+
+
+def test_a_move_pays_once_for_each_distinct_step():
+    vectors = np.random.default_rng(0).integers(0, 12, (6, 4)).astype(np.int16)
+    plain = [[sum(7 + 1.5 * np.log(min(abs(k), 8)) for k in set(a - b) - {0}) for a in vectors] for b in vectors]
+    np.testing.assert_allclose(_move_costs(vectors, 7.0), plain)
+
+
+def test_the_search_over_scales_skips_only_hopeless_ones():
+    rng, ones = np.random.default_rng(0), np.ones(40)
+    level = rng.choice([2, 3, 3, 4], 40) / 3 + rng.normal(0, 0.01, 40)
+    found = _fit_all(level, 0.01 * ones, 0 * ones, ones, 1.0, 0.0, np.inf)[..., 1]
+    errors = [np.hypot(0.01, wobble * (level + 1) / 2) for wobble in _WOBBLES]
+    plain = np.array(
+        [[_fit_scale(level, sd, 0 * ones, ones, k, float(k), 0.0, np.inf)[1] for sd in errors] for k in range(1, 9)]
+    )
+    near = plain > plain.max() - 20
+    np.testing.assert_allclose(found[near], plain[near])
+    assert found[~near].max() < plain.max() - 20
+
+
+def test_with_clear_states_the_mixture_ends_at_the_least_squares_baseline():
+    rng = np.random.default_rng(0)
+    copies, counting = rng.integers(1, 6, 60), rng.uniform(1e-4, 4e-4, 60)
+    root = np.sqrt(copies / 3) + rng.normal(0, np.sqrt(counting) / 2)
+    calls, ploidy = fit_mixture(root**2, counting, np.zeros(60), 3.05, 10)
+    np.testing.assert_array_equal(calls, copies)
+    assert ploidy == pytest.approx(((copies / counting).sum() / (root * np.sqrt(copies) / counting).sum()) ** 2)
+
+
+def test_bins_that_alternate_have_white_noise_in_closed_form():
+    reads = np.tile([1100, 900], 200)  # each pair differs by 20%, so 0.2^2 = 2 (white + 1 / 1000), after trimming
+    found = NoiseMeter(genome_of(400))(reads, np.full(400, 1000))
+    assert found[0] == pytest.approx(0.2**2 / 0.973 / 2 - 1 / 1000, rel=1e-3)
+    np.testing.assert_array_equal(found[1:], LEAST_NOISE[1:])

@@ -195,3 +195,42 @@ def test_a_pile_up_that_all_normal_cells_share_is_bias():
     counts, _ = library((6, genome("XX")))
     counts[:, 300] *= 25
     assert call(counts).is_normal.all()
+
+
+def test_one_longer_artefact_does_not_turn_the_short_ones_into_events():
+    short = [(chrom, 40, 44, 3) for chrom in (2, 4, 6, 7, 9)]
+    artefacts = genome("XX", (11, 60, 72, 3), *short) / 2
+    counts, truth = library((15, 2 * artefacts), (10, genome("XX", *TUMOUR) * artefacts), bias=0.03)
+    assert share_right(call(counts), np.rint(truth / np.maximum(artefacts, 1)), genome("XX", *short) == 3) == 1
+
+
+def test_cells_that_share_the_waves_of_s_phase_are_no_clone():
+    bins = simulate_bins(500_000, np.random.default_rng(0), dict(list(HUMAN_BP.items())[10:15]))
+    early = smooth_noise(len(bins), 4, np.random.default_rng(1)) > 0.5
+    flat = genome("XX", bins=bins)
+    counts, _ = library((40, flat), (10, flat * (1 + 0.45 * early)), bins=bins)
+    result = call(np.random.default_rng(0).binomial(counts, 0.25).astype(np.int32), bins)
+    assert result.clones.names == ["normal"]
+    assert result.is_normal[:40].all()
+
+
+def test_a_nucleus_that_has_only_lost_pieces_is_set_aside_and_a_lone_tumour_cell_is_not():
+    places = [(chrom, first, first + 24) for chrom in range(1, 13) for first in (10, 50, 90)]
+    cut = genome("XX", *[(*place, 1) for place in places])
+    tumour = genome("XX", *[(chrom, a + 12, b + 12, 1 + 2 * (chrom % 2)) for chrom, a, b in places])
+    result = call(library((20, genome("XX")), (1, cut), (1, tumour))[0])
+    assert result.status[-2:].tolist() == ["noisy", "pass"]
+
+
+def test_a_few_cells_of_one_tumour_are_one_clone_though_each_has_events_of_its_own():
+    trunk = [*TUMOUR, *[(chrom, 20, 60, 3) for chrom in (2, 4, 6, 7, 9, 11, 12)]]
+    owns = [(2, 4, 12), (6, 7, 14), (9, 11, 16)]
+    cells = [(1, genome("XX", *trunk, *[(chrom, 64, 84, 3) for chrom in own])) for own in owns]
+    result = call(library((3, genome("XX")), *cells, bias=0.03)[0])
+    assert result.clones.of_cell.tolist() == [0, 0, 0, 1, 1, 1]
+
+
+def test_without_mappability_gaps_are_masked_in_a_genome_of_two_chromosomes():
+    bins = simulate_bins(500_000, np.random.default_rng(0), {"chr11": 135_000_000, "chr15": 102_000_000})
+    counts, _ = library((20, genome("XX", (11, 50, 55, 0), (15, 0, 18, 0), bins=bins)), bins=bins)
+    assert call(counts, replace(bins, mappability=None)).is_normal.all()

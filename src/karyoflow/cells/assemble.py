@@ -20,7 +20,7 @@ from karyoflow.cells.sample import spaced
 from karyoflow.cells.sex import commonest_copies, decide_sex, sex_chromosomes
 from karyoflow.cells.tree.clones import RAGGED_SHARE, Genomes, build_tree, commonest_match, merge_groups
 from karyoflow.model import Array, Clones, CountMatrix
-from karyoflow.numerics.ploidy import AMBIGUOUS, DECLARED, FITTED
+from karyoflow.numerics.ploidy import AMBIGUOUS, FITTED
 from karyoflow.params.cells import CellParams
 
 
@@ -62,10 +62,8 @@ def _evidence(found: Findings, clones: Clones, status: Array) -> dict[str, Array
     }
 
 
-def _ploidy_columns(found: Findings, passed: Array, declared: bool) -> dict[str, Array]:
+def _ploidy_columns(fits: list[PloidyFit], passed: Array) -> dict[str, Array]:
     """A cell that is set aside has its nearest group's ploidy, which says nothing sure of its own."""
-    unfitted = PloidyFit(np.nan, np.nan, np.nan, DECLARED if declared else FITTED, np.empty(0), np.empty(0))
-    fits = [fit or unfitted for fit in found.fits]
     basis = np.array([fit.basis for fit in fits], dtype=object)
     confidence = np.array([fit.confidence for fit in fits])
     basis[~passed & (basis == FITTED)] = AMBIGUOUS
@@ -115,7 +113,7 @@ def _describe_cells(fitted: Fitted, genomes: Genomes, copies: Array, share: Arra
         "ploidy": sample.stack(lambda block: copies[block] @ share, np.flatnonzero(fitted.chosen.cells)),
         "changed_share": sample.stack(lambda block: genomes.changed_share(genomes.states(block)), every),
         "sex_chromosomes": sample.stack(lambda block: sex_chromosomes(calls.copies[block], genomes.bins), every),
-        **_ploidy_columns(fitted.found, passed, fitted.context.limits is not None),
+        **_ploidy_columns(fitted.found.fits, passed),
     }
 
 

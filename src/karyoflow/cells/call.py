@@ -77,7 +77,7 @@ def _normalise(context: Context, cells: Array) -> None:
 
 def _apply_ploidy_to_flat(context: Context, found: Findings, limits: tuple[float, float]) -> Findings:
     """In a sample with nothing but flat cells, a declared ploidy can only be theirs."""
-    if any(fit is None or fit.basis != ASSUMED for fit in found.fits):
+    if any(fit.basis != ASSUMED for fit in found.fits):
         return found
     copies, calls = max(round(sum(limits) / 2), 1), context.calls
     context.depth.rescale(np.arange(len(calls.copies)), np.full(len(calls.copies), 2 / copies))

@@ -15,6 +15,8 @@ from karyoflow.numerics.jit import kernel
 WHITE, WAVE, ARM, CHROMOSOME = range(4)
 FINE = np.arange(4) < ARM  # the scales that events hardly touch
 LEAST_NOISE = np.array([0.02, 0, 0.005, 0.01]) ** 2  # no library is more even than this, however deep
+LEAST_BIAS = np.array([0.03, 0.015, 0.015, 0.025]) ** 2  # nor is what its cells share, after GC and mappability
+GC_NOISE = np.array([0, 0.08, 0.06, 0.025]) ** 2  # what GC adds at each scale, while it is neither given nor learnt
 MEDIAN_CHI_SQUARE = 0.455
 _TRIM, _TRIMMED_VARIANCE = 9.0, 0.973  # a normal variable cut at 3 SD keeps this much of its variance
 _FEWEST_CONTRASTS = 5
@@ -90,7 +92,9 @@ def _measure(reads: Array, mean: Array, cuts: Array, bounds: Array, design: Arra
             starts[scale + 1] = used
         if used > starts[CHROMOSOME]:
             levels = squares[starts[CHROMOSOME] : used]
-            levels[:] = (levels - np.median(levels)) ** 2
+            middle_level = np.median(levels)
+            for j in range(len(levels)):
+                levels[j] = (levels[j] - middle_level) ** 2
         for sweep in range(_SWEEPS):
             for scale in range(4):
                 part = slice(starts[scale], starts[scale + 1])

@@ -29,7 +29,7 @@ _EVEN_CHANGE = 0.25  # probability that a changed segment is an even number of c
 _DOUBLED_ODDS = 0.4  # at most; about a third of tumours have doubled
 _CHANGED_SINCE = np.array([0.03, 0.1, 0.3])  # share of a doubled genome's segments that are odd; equally likely
 _DOUBLED_UNCHANGED = 0.02  # odds that a genome has doubled and not changed since...
-_DOUBLED_HAPLOID, _NEAR_HAPLOID = 1.5, 1.45  # ...which those under this ploidy mostly have
+_DOUBLED_HAPLOID, NEAR_HAPLOID = 1.5, 1.45  # ...which those under this ploidy mostly have
 RELATIVE_SCALES = {
     1.0: 0.7,
     2.0: 0.03,
@@ -39,7 +39,7 @@ _USEFUL_LEVELS = (0.15, 3.0)  # of the mean: deletions fit every ploidy, and amp
 _MOST_SEGMENTS = 200  # the longest carry nearly all the evidence
 _HOPELESS = 30.0  # in log likelihood, behind the best
 _MODE_WIDTH = 0.04
-_DISTINCT = 0.1  # ploidies closer than this share are one answer
+DISTINCT = 0.1  # ploidies closer than this share are one answer
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Candidates:
 
     def matches(self, place: int, ploidy: float) -> bool:
         """Whether `ploidy`, found another way, is the candidate at `place`."""
-        return place == self.nearest(ploidy) and abs(math.log(self.ploidy[place] / ploidy)) < 2 * _DISTINCT
+        return place == self.nearest(ploidy) and abs(math.log(self.ploidy[place] / ploidy)) < 2 * DISTINCT
 
 
 def commonest_level(level: Array, error: Array, share: Array) -> float:
@@ -157,7 +157,7 @@ def _fit_all(level: Array, error: Array, stray: Array, share: Array, mode: float
 def _prior(modal: Array, ploidy: Array, at_modal: Array) -> Array:
     """(modal copy numbers, wobbles). The more of a genome is at one level, the likelier it is near diploid."""
     quiet = at_modal**4
-    rows = np.maximum(modal[:, None] - 1, ploidy > _NEAR_HAPLOID)  # a hypodiploid genome may be mostly single copies
+    rows = np.maximum(modal[:, None] - 1, ploidy > NEAR_HAPLOID)  # a hypodiploid genome may be mostly single copies
     too_high = np.log(ploidy / _HIGH_PLOIDY).clip(0, 3) / _HIGH_PLOIDY_SD
     return (quiet * _MODAL_QUIET[rows] + (1 - quiet) * _MODAL_CHANGED[rows]) * np.exp(-0.5 * too_high**2)
 
@@ -171,13 +171,15 @@ def weigh_ploidies(levels: Levels, limits: tuple[float, float] | None = None, ti
     ploidy, likelihood, at_modal, parity, halves_ratio = np.moveaxis(fitted, 2, 0)
 
     modal = np.arange(1, len(ploidy) + 1)
+    unchanged_if_diploid = share[np.rint(2 * level / mode) == 2].sum() / share.sum()
+    at_modal = np.maximum(at_modal, unchanged_if_diploid)  # a high ploidy may not vouch for itself by calling wobble
     prior = _prior(modal, ploidy, at_modal)
     wobble_prior = np.log(np.exp(-0.5 * (np.log(_WOBBLES / levels.wobble) / _WOBBLE_SD) ** 2) + _WOBBLE_TAIL)
     joint = likelihood + parity + wobble_prior + np.log(prior)
 
     if not limits:  # a genome with few odd segments or none is its half, doubled, and pays only for that half's states
         low, high = slice(len(modal) // 2), slice(1, None, 2)
-        unchanged = np.where(ploidy[low] < _NEAR_HAPLOID, _DOUBLED_HAPLOID, _DOUBLED_UNCHANGED)
+        unchanged = np.where(ploidy[low] < NEAR_HAPLOID, _DOUBLED_HAPLOID, _DOUBLED_UNCHANGED)
         changed = np.minimum(_prior(modal[high], 2 * ploidy[low], at_modal[low]) / prior[low], _DOUBLED_ODDS)
         doubled = joint[low] + np.logaddexp(np.log(unchanged), np.log(changed) + halves_ratio[low])
         ploidy[high] = np.where(doubled > joint[high], 2 * ploidy[low], ploidy[high])
@@ -191,7 +193,7 @@ def weigh_ploidies(levels: Levels, limits: tuple[float, float] | None = None, ti
         factor = np.full(len(score), 1 - tie.weight)
         for times, probability in RELATIVE_SCALES.items():
             place = found.nearest(times * tie.ploidy)
-            if times == 1 or abs(math.log(ploidy[place] / (times * tie.ploidy))) < _DISTINCT:
+            if times == 1 or abs(math.log(ploidy[place] / (times * tie.ploidy))) < DISTINCT:
                 factor[place] += tie.weight * probability / max(prior[place], _MODAL_CHANGED[place])
         score += np.log(factor)
     return found
@@ -200,7 +202,7 @@ def weigh_ploidies(levels: Levels, limits: tuple[float, float] | None = None, ti
 def summarise(candidates: Candidates, declared: bool) -> PloidyFit:
     ploidy, score = candidates.ploidy, candidates.score - candidates.score.max()
     best = float(ploidy[score.argmax()])
-    rival = np.abs(np.log(ploidy / best)) > _DISTINCT
+    rival = np.abs(np.log(ploidy / best)) > DISTINCT
     confidence = float(np.exp(score[~rival]).sum() / np.exp(score).sum())
     runner_up = float(ploidy[rival][score[rival].argmax()]) if rival.any() else math.nan
     basis = DECLARED if declared else FITTED if confidence >= CONFIDENT else AMBIGUOUS

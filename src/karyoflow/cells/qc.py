@@ -22,7 +22,7 @@ _MAMMAL_BP = 2.4e9  # a shorter genome needs fewer reads, down to one a bin
 _SHALLOW_SHARE = 0.1  # of the median cell's reads: below it a library has failed...
 _AMPLE_READS_PER_BIN = 10  # ...unless it still has this many
 _LEAST_BREADTH = 0.1  # share of the bins that a cell's reads could cover, and must
-_EMPTY_SHARE = 0.1  # of the typical bin's reads, below which a bin is empty
+EMPTY_SHARE = 0.1  # of the typical bin's reads, below which a bin is empty
 _GAPPED_CHROMOSOMES = 0.4  # deletions never empty bins on this share of the chromosomes; assembly gaps do
 _DELETED_SHARE = 0.025  # a deletion has only stray reads, while repeats keep some of their own
 _GAP_MARGIN_BP = 1.3e6  # the repeats beside a gap have too few reads, or far too many
@@ -83,12 +83,13 @@ def _gaps(bins: Bins, pooled: Array, used: Array) -> Array:
     that has next to no reads, and is neither a chromosome's end nor its longest, the centromere.
     """
     level = (pooled + 1) / np.median(pooled[used] + 1)
-    empty = used & (level < _EMPTY_SHARE)
+    empty = used & (level < EMPTY_SHARE)
     on_y = used & bins.on_chrom("Y")
     empty &= ~on_y  # Y is judged against itself, as few of the cells may have one
-    gaps = on_y & (level < _EMPTY_SHARE * np.quantile(level[on_y], 0.75)) if on_y.any() else on_y
+    gaps = on_y & (level < EMPTY_SHARE * np.quantile(level[on_y], 0.75)) if on_y.any() else on_y
     autosomes = [rows for rows in bins.chrom_rows.values() if bins.autosomal[rows.start]]
-    gapped = sum(empty[rows].any() for rows in autosomes) > max(_GAPPED_CHROMOSOMES * len(autosomes), 3)
+    by_chance = 1 if bins.mappability is None else 3  # chromosomes with a deletion, in a genome that has few
+    gapped = sum(empty[rows].any() for rows in autosomes) > max(_GAPPED_CHROMOSOMES * len(autosomes), by_chance)
     if not gapped:
         return gaps
     margin = max(round(_GAP_MARGIN_BP / np.median(bins.width_bp)), 0)

@@ -68,7 +68,7 @@ class CellResult:
     clones: Clones  # only passing cells have a clone; the root is the diploid genome
     clone_probability: Array  # (cells,)
     clone_profiles: Array  # (clones, bins) int16, ancestors included
-    clone_ploidy: list[PloidyFit | None]  # by clone; None for an ancestor, and without refinement
+    clone_ploidy: list[PloidyFit | None]  # by clone; None for an ancestor
     latent: Array  # (dimensions, bins) the autoencoder's code; NaN in masked bins
     breakpoints: Array  # rows of `bins` at which CBS on the latent dimensions opens a segment, within chromosomes
     sex: str  # female, male, or unknown where there is no X

@@ -22,6 +22,7 @@ _WINDOWS_PER_STRETCH = 4
 _NOISE_LENGTHS_BP = np.array([1.5e6, 15e6, 300e6])  # waves of amplification and replication; part of an arm; wobble
 _NOISE_LENGTHS_BINS = np.array([1, 4, 16])  # at least, or large bins could not tell the scales apart
 _SPECK_BP, _SPECK_BINS = 2.4e6, (2, 10)  # a difference under this length does not set groups apart
+_REPLICATION_BP = 3e6  # larger bins average over replication domains
 _SHORT_BP = 5e6  # germline variants and mapping artefacts are shorter than this...
 _SHORT_UNTRACKED_BP = 15e6  # ...or this, where GC or mappability is not known
 _ENTRIES_AT_ONCE = 250_000  # keeps a block's temporaries in the CPU's cache
@@ -104,14 +105,20 @@ class Genome:
         edges = self.bins.chrom_edges
         return float((self.bins.end[edges[1:] - 1] - self.bins.start[edges[:-1]]).sum() / len(self.bins))
 
+    @property
+    def coarse(self) -> bool:
+        """Whether the bins are too large to show waves of replication."""
+        return self.spacing_bp > _REPLICATION_BP
+
     @cached_property
     def window_bins(self) -> int:
         return max(len(self) // _WINDOWS, 1)
 
     @cached_property
     def short_bins(self) -> float:
+        """The most bins that an artefact can touch."""
         tracked = self.has_gc and self.bins.mappability is not None
-        return max((_SHORT_BP if tracked else _SHORT_UNTRACKED_BP) / self.spacing_bp, 2)
+        return max((_SHORT_BP if tracked else _SHORT_UNTRACKED_BP) / self.spacing_bp + 1, 2)
 
     @cached_property
     def noise_lengths(self) -> Array:

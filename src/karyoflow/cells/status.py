@@ -18,9 +18,9 @@ from karyoflow.model import Array
 _FAULTY = 0.05  # prior of each fault
 _SOUND_SD = 0.7  # of log variance, among a library's sound cells
 _NOISY_RANGE = (0.25**2, 2.0)  # from where one bin cannot tell 2 copies from 3 at any depth
-_REPLICATING_RANGE = (0.1**2, 0.35**2)  # up to a genome half copied; the GC curve absorbs much of that
+REPLICATING_RANGE = (0.1**2, 0.35**2)  # up to a genome half copied; the GC curve absorbs much of that
 _DAMAGED_RANGE = (0.11**2, 0.5**2)  # of long runs: from where a third of those at 4 copies are miscalled
-_REPLICATION_BP = 3e6  # larger bins average over replication domains
+_GAINS_IF_SOUND, _GAINS_IF_DAMAGED = 0.3, 0.05  # share of a cell's own events that are gains
 _TYPICAL_QUANTILE = 0.35  # a sound cell still, when a third of the library is faulty
 _QUANTILES = (np.arange(40) + 0.5) / 40
 
@@ -51,14 +51,27 @@ def judge_noise(noise: Array, error: Array, typical: Array, genome: Genome) -> t
     """Each cell's status, and its log odds against passing. `noise`, its `error` and `typical` are (cells, 4)."""
     local, usual = (x[:, WHITE] + x[:, WAVE] for x in (noise, typical))
     noisy = _fault_log_odds(local, np.linalg.norm(error[:, FINE], axis=1), usual, _NOISY_RANGE)
-    replicating = _fault_log_odds(noise[:, WAVE], error[:, WAVE], typical[:, WAVE], _REPLICATING_RANGE)
-    if genome.noise_lengths[0] * genome.spacing_bp > _REPLICATION_BP:
+    replicating = _fault_log_odds(noise[:, WAVE], error[:, WAVE], typical[:, WAVE], REPLICATING_RANGE)
+    if genome.coarse:
         replicating[:] = -np.inf
     wavy = noise[:, WAVE] - typical[:, WAVE] > noise[:, WHITE] - typical[:, WHITE]
     status = np.full(len(noise), PASS, dtype=object)
     status[replicating > 0] = REPLICATING
     status[(noisy > 0) & ~(wavy & (replicating > 0))] = NOISY
     return status, np.where(status == REPLICATING, replicating, noisy)
+
+
+def loss_log_odds(change: Array, genome: Genome) -> float:
+    """That a nucleus was cut or badly amplified, from its `change` (bins,) of copies against the nearest group.
+
+    Such a nucleus has lost many pieces and gained none, while about half of a genome's own events are gains.
+    """
+    signs = np.sign(change)
+    pieces = signs[genome.steps(signs)]
+    gains, losses = np.count_nonzero(pieces > 0), np.count_nonzero(pieces < 0)
+    by_gains = gains * np.log(_GAINS_IF_DAMAGED / _GAINS_IF_SOUND)
+    by_losses = losses * np.log((1 - _GAINS_IF_DAMAGED) / (1 - _GAINS_IF_SOUND))
+    return float(by_gains + by_losses + np.log(_FAULTY / (1 - _FAULTY)))
 
 
 def damage_log_odds(noise: Array, error: Array) -> Array:

@@ -20,6 +20,7 @@ F: Any = np.float32  # kernels keep to single precision, so that loops over stat
 BACKGROUND = 0.04  # copies' worth of mismapped reads where there is no DNA
 MOST_COPIES = 2000
 OUTLIER_COST, OUTLIER_SLOPE = 6.0, 0.1  # a bin's misfit counts in full up to 3.5 SD, and a tenth beyond
+OUTLIER_SD = math.sqrt(2 * OUTLIER_COST)
 CLIP_SD = 2.5  # no bin moves the estimate of u by more than one this far off would
 _BEAM = 12.0  # a path this far behind the leader starts no new run
 

@@ -17,13 +17,13 @@ import numpy as np
 
 from karyoflow.model import Array
 from karyoflow.numerics.jit import kernel
+from karyoflow.numerics.lattice import states_in_reach, weigh_states
 
 FITTED, DECLARED, ASSUMED, AMBIGUOUS = "fitted", "declared", "assumed", "ambiguous"
 CONFIDENT = 0.9  # the posterior from which a ploidy is `fitted`
 _NEW_STATE = 3.0  # the urn's a: a genome of fifty segments uses about eight states
 _STRAY, _STRAY_WEIGHT = 0.04, 10.0  # the share of strays is learnt, from a prior worth this many segments
 _LEVEL_SD, _LEVEL_SHIFT = 0.5, 0.25  # of f, in log level around the commonest
-_REACH_SD = 4.0  # states further than this from a segment are left out of the sum
 _MOST_STATES = 64
 
 
@@ -48,24 +48,24 @@ def lattice_likelihood(copies: Array, error: Array, stray: Array, modal: int) ->
     for state in range(len(urn)):
         urn[state] = _NEW_STATE * _broad_density(state, modal)
     urn[modal] += 1
-    total, strays, log_density = _NEW_STATE + 1, 0.0, 0.0
+    levels = np.arange(len(urn)).astype(np.float64)
+    total, log_density = _NEW_STATE + 1, 0.0
+    strays, trials = _STRAY * _STRAY_WEIGHT, _STRAY_WEIGHT  # of the segments that had no excuse of their own
     posterior, surprise = np.zeros((len(copies), len(urn))), np.empty(len(copies))
     for j in range(len(copies)):
-        first = max(math.ceil(copies[j] - _REACH_SD * error[j]), 0)
-        stop = min(math.floor(copies[j] + _REACH_SD * error[j]) + 1, len(urn))
-        off = stray[j] + (1 - stray[j]) * (strays + _STRAY * _STRAY_WEIGHT) / (j + _STRAY_WEIGHT)
+        first, stop = states_in_reach(levels, copies[j], error[j])
+        off = stray[j] + (1 - stray[j]) * strays / trials
         broad = _broad_density(copies[j], modal)
-        density = off * broad
         for state in range(first, stop):
-            z = (copies[j] - state) / error[j]
-            normal = math.exp(-0.5 * z * z) / (math.sqrt(2 * math.pi) * error[j])
-            posterior[j, state] = (1 - off) * urn[state] / total * normal
-            density += posterior[j, state]
+            posterior[j, state] = (1 - off) * urn[state] / total
+        density = off * broad + weigh_states(levels, posterior[j], first, stop, copies[j], error[j])
         for state in range(first, stop):
             posterior[j, state] /= density
             urn[state] += posterior[j, state]
             total += posterior[j, state]
-        strays += 1 - posterior[j].sum()
+        is_stray = off * broad / density
+        excused = is_stray * stray[j] / off
+        strays, trials = strays + is_stray - excused, trials + 1 - excused
         surprise[j] = broad / density
         log_density += math.log(density)
     return log_density, posterior, surprise

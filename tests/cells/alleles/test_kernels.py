@@ -100,3 +100,15 @@ def test_turns_undo_random_swaps_of_the_haplotypes():
     swaps = rng.choice([-1, 1], 50)
     values = (np.outer(swaps, rng.normal(size=30)) + rng.normal(0, 0.5, (50, 30))).astype(np.float32)
     assert (turns(values, 0.9) == swaps * swaps[0]).all()
+
+
+def test_the_evidence_of_the_chain_equals_the_sum_over_every_phase():
+    rng, sites, flip = np.random.default_rng(0), 7, 0.05
+    chances, phase = rng.dirichlet(np.ones(4), sites).astype(np.float32), rng.integers(-1, 2, sites).astype(np.int8)
+    switch = np.r_[0.5, rng.uniform(0, 0.3, sites - 1)].astype(np.float32)
+    lean = phase * (1 - 2 * flip) * (chances[:, chain.ON_A] - chances[:, chain.ON_B])
+    plain = sum(
+        0.5 * np.where(np.diff(sides), switch[1:], 1 - switch[1:]).prod() * (1 + lean * sides).prod()
+        for sides in product([1, -1], repeat=sites)
+    )
+    assert chain.chain_evidence(chances, phase, switch, flip) == pytest.approx(np.log(plain), abs=1e-5)

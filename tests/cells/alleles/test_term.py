@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from karyoflow.cells.alleles.counts import BLOCKS, AlleleCounts, Loci
+from karyoflow.cells.alleles.evidence import excess_scatter
 from karyoflow.cells.alleles.finish import fill_masked
 from karyoflow.cells.alleles.regions import Region, lost_heterozygosity, opposite_haplotypes
 from karyoflow.cells.alleles.term import AlleleTerm
@@ -147,3 +148,11 @@ def test_regions_of_lost_heterozygosity_and_of_opposite_haplotypes_are_named():
     lost = [Region(100, 200, (1, 2, 3)), Region(200, 300, (1, 2, 3), (), True), Region(300, 400, (3,), (), True)]
     assert lost_heterozygosity(BINS, COPY_A, TOTALS, informed) == lost
     assert opposite_haplotypes(BINS, COPY_A, TOTALS, informed) == [Region(10, 100, (1, 3), (2,))]
+
+
+def test_a_cell_whose_haplotypes_wobble_scatters_more_and_one_with_an_event_does_not():
+    rng, weight = np.random.default_rng(0), np.full(3000, 5.0)
+    noise, balanced = rng.normal(0, np.sqrt(weight)), np.zeros(3000)
+    event, wobble = np.repeat([1, 0], [150, 2850]), np.repeat(rng.normal(0, 0.3, 30), 100)
+    assert excess_scatter(noise + event * weight, weight, balanced) < 2
+    assert excess_scatter(noise + wobble * weight, weight, balanced) > 10

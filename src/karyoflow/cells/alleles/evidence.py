@@ -16,6 +16,8 @@ PROBE = 0.15  # the imbalance that is supposed of every cell where none is known
 _ROUNDS = 4
 _SPREAD = 0.3  # prior standard deviation of a cell's imbalance about the sample's
 _WINDOWS = 150  # to the genome, over which it is first smoothed: 20 Mb of a human's
+_STRETCHES = 50  # to the genome, over which one cell's wobble is measured
+_NINTH_DECILE = 2.71  # of a squared standard normal
 _POOL_NOISE = 0.15  # in a bin, however many reads: mapping artefacts must not pass for events
 _CHANGE_COST = 7.0  # nats; about the log of the number of places for a change of imbalance
 _CELL_LEVELS = np.array([-1, -0.6, -1 / 3, 0, 1 / 3, 0.6, 1])
@@ -48,6 +50,18 @@ def temper(signal: Array, weight: Array) -> tuple[Array, Array]:
     """A pool's evidence, allowing for noise that all its cells share."""
     discount = 1 / (1 + np.float32(_POOL_NOISE**2) * weight)
     return signal * discount, weight * discount
+
+
+def excess_scatter(signal: Array, weight: Array, imbalance: Array) -> float:
+    """How many times its expected variance a cell scatters around `imbalance` over long stretches; at least 1.
+
+    Amplification can lose most of one haplotype over tens of megabases. A cell's few true events are in the tenth of
+    the stretches that fit worst, so those are left out.
+    """
+    starts = np.arange(0, len(signal), max(len(signal) // _STRETCHES, 1))
+    residual, variance = np.add.reduceat([(signal - imbalance * weight) * (weight > 0), weight], starts, axis=1)
+    squares = residual[variance > 1] ** 2 / variance[variance > 1]
+    return max(float(np.quantile(squares, 0.9)) / _NINTH_DECILE, 1) if len(squares) else 1.0
 
 
 def fit_of(imbalance: Array, signal: Array, weight: Array) -> float:

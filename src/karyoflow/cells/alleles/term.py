@@ -12,7 +12,16 @@ import numpy as np
 
 from karyoflow.cells.alleles.chain import STEPS
 from karyoflow.cells.alleles.counts import AlleleCounts
-from karyoflow.cells.alleles.evidence import PROBE, bootstrap, discount, fit_of, imbalance_of, in_steps, temper
+from karyoflow.cells.alleles.evidence import (
+    PROBE,
+    bootstrap,
+    discount,
+    excess_scatter,
+    fit_of,
+    imbalance_of,
+    in_steps,
+    temper,
+)
 from karyoflow.cells.alleles.paths import split_totals, turns
 from karyoflow.cells.alleles.phasing import Phaser
 from karyoflow.cells.alleles.splits import propose_splits
@@ -112,7 +121,12 @@ class AlleleTerm:
         def call(cell: int) -> Array:
             group = group_of_cell[cell]
             guide = (totals[group], copy_a[group]) if group >= 0 else None
-            return self._split(*self._one_cell(cell), cell_totals[cell], guide)[0]
+            signal, weight = self._one_cell(cell)
+            if guide is not None:
+                shared = imbalance_of(guide[1], guide[0])
+                wobble = excess_scatter(signal, weight * (cell_totals[cell] == guide[0]), shared)
+                signal, weight = signal / np.float32(wobble), weight / np.float32(wobble)
+            return self._split(signal, weight, cell_totals[cell], guide)[0]
 
         return np.array(map_threads(call, range(len(cell_totals)), self._threads))
 

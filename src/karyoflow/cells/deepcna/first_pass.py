@@ -11,10 +11,11 @@ from karyoflow.cells.calls import Calls
 from karyoflow.cells.deepcna.latent import embed_bins, find_breakpoints, log_ratios
 from karyoflow.cells.deepcna.mixture import call_segments
 from karyoflow.cells.depth import DepthModel
-from karyoflow.cells.noise import NoiseMeter, run_dispersion
+from karyoflow.cells.noise import FINE, GC_NOISE, NoiseMeter, run_dispersion
+from karyoflow.cells.result import PloidyFit
 from karyoflow.cells.sample import ratio, spread_runs, sum_runs
 from karyoflow.model import Array
-from karyoflow.params.cells import CellParams, parse_ploidy
+from karyoflow.params.cells import CellParams
 
 log = logging.getLogger(__name__)
 
@@ -40,21 +41,27 @@ def segment_cells(depth: DepthModel, cells: Array, params: CellParams, rng: np.r
     return Segmentation(latent, edges)
 
 
-def call_each_cell(depth: DepthModel, meter: NoiseMeter, calls: Calls, edges: Array, params: CellParams) -> None:
-    """Fill in `calls.copies`, and leave `depth` fitted per copy."""
+def call_each_cell(
+    depth: DepthModel, meter: NoiseMeter, calls: Calls, edges: Array, params: CellParams
+) -> list[PloidyFit]:
+    """Fill in `calls.copies`, and leave `depth` fitted per copy. Returns each cell's ploidy."""
     sample, genome = depth.sample, depth.sample.genome
-    share, limits = sum_runs(genome.share, edges).astype(np.float64), parse_ploidy(params.ploidy)
+    share = sum_runs(genome.share, edges).astype(np.float64)
+    typical = calls.typical + (0 if genome.has_gc else GC_NOISE)
+    wobbles = np.sqrt(typical[:, ~FINE].sum(axis=1))[sample.library]
 
-    def call_block(block: Array) -> None:
+    def call_block(block: Array) -> list[PloidyFit]:
         counts, mean = sample.counts(block), depth.per_copy(block)
         reads, expected = (sum_runs(x, edges).astype(np.float64) for x in (counts, mean))
         noise = meter(counts, mean * spread_runs(ratio(reads, expected), edges))
         dispersions = run_dispersion(noise, genome.window_bins, genome)
         found = [
-            call_segments(y, e, dispersion / np.diff(edges), share, limits, params.max_copy_number)
-            for y, e, dispersion in zip(reads, expected, dispersions, strict=True)
+            call_segments(y, e, dispersion / np.diff(edges), share, wobble, params)
+            for y, e, dispersion, wobble in zip(reads, expected, dispersions, wobbles[block], strict=True)
         ]
-        calls.copies[block] = spread_runs(np.array([copies for copies, _ in found]), edges)
-        depth.rescale(block, np.array([scale for _, scale in found], dtype=np.float32))
+        copies, scales, fits = zip(*found, strict=True)
+        calls.copies[block] = spread_runs(np.array(copies), edges)
+        depth.rescale(block, np.array(scales, dtype=np.float32))
+        return list(fits)
 
-    sample.each(call_block, np.arange(len(sample)))
+    return [fit for fits in sample.each(call_block, np.arange(len(sample))) for fit in fits]

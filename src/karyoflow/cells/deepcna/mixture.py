@@ -10,11 +10,13 @@ import math
 
 import numpy as np
 
-from karyoflow.cells.ploidy import Levels, weigh_ploidies
+from karyoflow.cells.ploidy import Levels, summarise, weigh_ploidies
+from karyoflow.cells.result import PloidyFit
 from karyoflow.cells.sample import ratio
 from karyoflow.model import Array
 from karyoflow.numerics.hmm import BACKGROUND
 from karyoflow.numerics.jit import kernel
+from karyoflow.params.cells import CellParams, parse_ploidy
 
 _SEGMENT_ERROR = 0.03  # bias that no segment's length averages away
 _STRAY = 0.1  # share of the common segments that hold a breakpoint of the cell's own
@@ -23,12 +25,14 @@ _ITERATIONS = 20
 _CONVERGED = 1e-3
 
 
-def search_baseline(level: Array, error: Array, share: Array, limits: tuple[float, float] | None) -> float:
+def search_baseline(
+    level: Array, error: Array, share: Array, wobble: float, limits: tuple[float, float] | None
+) -> PloidyFit:
     """One cell's ploidy, from its segments' levels, standard errors and shares of the genome."""
     autosomal = share > 0
     stray = np.full(autosomal.sum(), _STRAY)
-    found = weigh_ploidies(Levels(level[autosomal], error[autosomal], share[autosomal], stray, _SEGMENT_ERROR), limits)
-    return float(found.ploidy[found.score.argmax()])
+    found = weigh_ploidies(Levels(level[autosomal], error[autosomal], share[autosomal], stray, wobble), limits)
+    return summarise(found, declared=limits is not None)
 
 
 @kernel
@@ -71,12 +75,13 @@ def fit_mixture(level: Array, counting: Array, relative: Array, ploidy: float, h
 
 
 def call_segments(
-    reads: Array, expected: Array, dispersion: Array, share: Array, limits: tuple[float, float] | None, highest: int
-) -> tuple[Array, float]:
-    """One cell's copy numbers (segments,), and its reads per copy over `expected`."""
+    reads: Array, expected: Array, dispersion: Array, share: Array, wobble: float, params: CellParams
+) -> tuple[Array, float, PloidyFit]:
+    """One cell's copy numbers (segments,), its reads per copy over `expected`, and the posterior of its ploidy."""
     scale = max(float(ratio(reads, expected) @ share), 1e-6)
     level, counting = ratio(reads, expected * scale), 1 / (expected * scale)
     relative = dispersion + _SEGMENT_ERROR**2
     error = np.sqrt(counting * np.maximum(level, 0.1) + relative * level**2)
-    calls, ploidy = fit_mixture(level, counting, relative, search_baseline(level, error, share, limits), highest)
-    return calls, scale / ploidy
+    fit = search_baseline(level, error, share, max(wobble, _SEGMENT_ERROR), parse_ploidy(params.ploidy))
+    calls, ploidy = fit_mixture(level, counting, relative, fit.ploidy, params.max_copy_number)
+    return calls, scale / ploidy, fit

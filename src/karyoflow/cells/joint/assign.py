@@ -7,17 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from karyoflow.cells.joint.decode import Decoded, Decoder, Matcher, align
-from karyoflow.cells.joint.doublets import Blender
-from karyoflow.cells.joint.model import FAR_SHARE, Context, Group, group_log_prior, group_shares
+from karyoflow.cells.joint.doublets import DOUBLET_RATE, Blender
+from karyoflow.cells.joint.model import FAR_SHARE, SURE_LOG_ODDS, Context, Group, group_log_prior
 from karyoflow.cells.noise import ARM, FINE, run_dispersion
 from karyoflow.cells.sample import ratio, spread_runs, sum_runs
 from karyoflow.model import Array
 
 SHORTLIST = 3  # groups decoded for a cell, at most
 _DECISIVE = 12.0  # a group this far behind, after allowing for edits, is not decoded
-_DOUBLET_RATE = 0.03
 _FRACTION_COST = 2.0  # of fitting the shares of a doublet's two nuclei
-DOUBLET_LOG_ODDS = 4.6  # a sound cell is set aside only at 99 to 1
 _UNEXPLAINED = 4.0  # times the typical long-range variance, beyond which a cell may have another genome...
 _UNEXPLAINED_RANGE = (0.06**2, 0.17**2)  # ...but no less than this, and no more, as every cell may have its own
 
@@ -55,7 +53,7 @@ class CellCaller:
         self._log_prior = group_log_prior(groups)
         self._decoder = Decoder(self._genome, self._genome.any_steps(self._profiles))
         self._matcher = Matcher(self._profiles, self._genome)
-        self._blender = Blender(self._profiles, group_shares(groups), self._genome)
+        self._blender = Blender(groups, self._genome)
 
     def _steady(self, cells: Array, noise: Array) -> Array:
         context = self._context
@@ -106,13 +104,13 @@ class CellCaller:
         return np.minimum(choices, len(self._profiles) - 1), ranked[:, :1] - ranked
 
     def _test_doublets(
-        self, cells: Array, counts: Array, per_copy: Array, noise: Array, guides: Array, prior: Array
+        self, cells: Array, counts: Array, per_copy: Array, noise: Array, guides: Array, steps: Array, prior: Array
     ) -> None:
         """A blend may explain what was measured as wobble, so it gets its own noise, and one cell gets either."""
-        found, genome = self._found, self._genome
+        found = self._found
         found.doublet_log_odds[cells], found.doublet_of[cells] = -np.inf, -1
-        fine = noise * FINE
-        if not (blends := self._blender(counts, per_copy, run_dispersion(fine, genome.window_bins, genome))):
+        dispersion = run_dispersion(noise * FINE, self._genome.window_bins, self._genome)
+        if not (blends := self._blender(counts, per_copy, dispersion)):
             return
         rows = blends.rows
         noise = noise[rows]
@@ -121,9 +119,12 @@ class CellCaller:
         )
         blended = self._decoder.edit(counts[rows], blends.per_copy, blends.guide, least, 2.0).cost
         single = np.minimum(
-            *(self._decoder.edit(counts[rows], per_copy[rows], guides[rows], own, 2.0).cost for own in (noise, least))
+            *(
+                self._decoder.edit(counts[rows], per_copy[rows], guides[rows], own, steps[rows]).cost
+                for own in (noise, least)
+            )
         )
-        blend_prior = np.log(_DOUBLET_RATE * blends.collision) - _FRACTION_COST
+        blend_prior = np.log(DOUBLET_RATE * blends.collision) - _FRACTION_COST
         sums = [self._states[one] + self._states[other] for one, other in blends.pair]
         blend_prior += self._context.alleles.scores(sums, cells[rows]).diagonal()
         found.doublet_log_odds[cells[rows]] = (blend_prior - blended) - (prior[rows] - single)
@@ -133,7 +134,7 @@ class CellCaller:
         """Doublets of two groups that differ only in their alleles."""
         found, group = self._found, self._found.group[cells]
         evidence, partner = self._context.alleles.twin_blends(self._states, cells, group)
-        log_odds = evidence + np.log(2 * _DOUBLET_RATE) + self._log_prior[partner] - _FRACTION_COST
+        log_odds = evidence + np.log(2 * DOUBLET_RATE) + self._log_prior[partner] - _FRACTION_COST
         likelier = log_odds > found.doublet_log_odds[cells]
         found.doublet_log_odds[cells[likelier]] = log_odds[likelier]
         found.doublet_of[cells[likelier]] = np.c_[group, partner][likelier]
@@ -187,9 +188,17 @@ class CellCaller:
         guides, noise = self._profiles[found.group[cells]], self._steady(cells, calls.noise[cells])
         self._context.alleles.check_edits(cells, copies, guides)
 
-        self._test_doublets(cells, counts, per_copy, noise, guides, known[np.arange(len(cells)), found.group[cells]])
+        self._test_doublets(
+            cells,
+            counts,
+            per_copy,
+            noise,
+            guides,
+            genome.steps(copies - guides).sum(axis=1) + 2.0,
+            known[np.arange(len(cells)), found.group[cells]],
+        )
         self._test_twins(cells)
-        if len(rows := np.flatnonzero(found.doublet_log_odds[cells] > DOUBLET_LOG_ODDS)):
+        if len(rows := np.flatnonzero(found.doublet_log_odds[cells] > SURE_LOG_ODDS)):
             copies[rows] = self._profiles[found.doublet_of[cells[rows], 0]]  # that of its larger nucleus
             factor = align(counts[rows], per_copy[rows], copies[rows], genome)
             scale[rows] *= factor

@@ -9,15 +9,15 @@ from __future__ import annotations
 import numpy as np
 
 from karyoflow.cells.joint.pools import Pool
-from karyoflow.cells.noise import ARM, FINE, WHITE, NoiseMeter, mean_variance
+from karyoflow.cells.noise import ARM, FINE, LEAST_BIAS, WHITE, NoiseMeter, mean_variance
+from karyoflow.cells.qc import EMPTY_SHARE
 from karyoflow.cells.sample import Genome, ratio, spread_runs, sum_runs
 from karyoflow.model import Array
+from karyoflow.numerics.hmm import CLIP_SD
 
-LEAST_BIAS = np.array([0.03, 0.015, 0.015, 0.025]) ** 2
 # How far a group's mean lies from whole numbers because some of its cells differ.
 MISFIT = np.array([0.025, 0.01, 0.01, 0.015]) ** 2
 _NORMAL_MISFIT = MISFIT / 9
-_EMPTY = 0.1  # a bin with less bias than this has no reads to call from
 
 
 class Bias:
@@ -38,6 +38,16 @@ class Bias:
         self._expected += 1 / self.variance[:ARM].sum()
         self.measured = True
 
+    def _departure(self, pool: Pool, mean: Array, edges: Array) -> Array:
+        """(runs,) the pool's reads over those that `mean` and the present bias predict."""
+        return ratio(sum_runs(pool.reads, edges), sum_runs(mean * self.values, edges), 1).clip(0.5, 2)
+
+    def _without_events(self, pool: Pool, mean: Array, edges: Array, own: Array) -> Array:
+        """`mean`, moved to the reads in each stretch that is too far off for bias: half a copy, or a missed event."""
+        departure = self._departure(pool, mean, edges)
+        sd = np.sqrt(mean_variance(np.diff(edges), self._genome) @ (self.variance + own))
+        return mean * spread_runs(np.where(np.abs(np.log(departure)) > CLIP_SD * sd, departure, 1), edges)
+
     def add(self, pool: Pool, profile: Array, scale: float, normal: bool) -> None:
         """Learn from a pool whose reads should be scale * expected * bias * profile."""
         genome, mean = self._genome, scale * pool.expected * profile
@@ -50,8 +60,9 @@ class Bias:
         edges = genome.runs(profile)
         by_length = mean_variance(np.diff(edges), genome)
         to_pool = (by_length @ own) / (by_length @ (own + self.variance))
-        departure = ratio(sum_runs(pool.reads, edges), sum_runs(mean * self.values, edges), 1).clip(0.5, 2)
-        mean = mean * spread_runs(departure**to_pool, edges)
+        mean = mean * spread_runs(self._departure(pool, mean, edges) ** to_pool, edges)
+        if genome.has_gc and not normal:  # unknown GC can move a stretch by any amount
+            mean = self._without_events(pool, mean, np.union1d(edges, genome.stretches), own)
 
         weight = (profile > 0) / (1 + (own[WHITE] - 1 / pool.reads.mean()) * mean)
         self._reads += weight * pool.reads
@@ -62,4 +73,4 @@ class Bias:
     def unreadable(self, pool: Pool, scale: float) -> Array:
         """(bins,) True where a pool of normal cells has nearly no reads, beyond the doubt of counting."""
         due = 2 * scale * pool.expected * self._genome.bins.autosomal
-        return pool.reads + 3 * np.sqrt(pool.reads + 1) < _EMPTY * due
+        return pool.reads + 3 * np.sqrt(pool.reads + 1) < EMPTY_SHARE * due

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from karyoflow.cells.noise import WHITE
 from karyoflow.cells.sample import Genome, sum_runs
 from karyoflow.model import Array
 from karyoflow.numerics.hmm import BACKGROUND, decode_edits
@@ -38,6 +39,16 @@ class Decoded:
             getattr(self, name)[rows] = values
 
 
+def _edge_width(reads: Array, guides: Array, noise: Array) -> Array:
+    """(rows,) in bins, how many places fit the end of a one-copy edit about as well as the best does.
+
+    Their probabilities add up, so where reads are few an end costs less than one that is pinned to a bin.
+    """
+    sampled = slice(None, None, 8)
+    relative_variance = 1 / (reads[:, sampled].mean(axis=1) + 1e-3) + noise[:, WHITE]
+    return 1 + 2 * relative_variance * guides[:, sampled].mean(axis=1) ** 2
+
+
 class Decoder:
     """`known` (bins,) marks the steps of groups, where another step is likelier than elsewhere."""
 
@@ -53,7 +64,8 @@ class Decoder:
     ) -> Decoded:
         genome, rows, free = self._genome, reads.shape[:-1], len(offsets) > len(_OFFSETS)
         y, unit = _rows(reads, np.float32), _rows(per_copy, np.float32)
-        rare_step = np.log(len(genome) / np.broadcast_to(steps, len(y))).clip(KNOWN_STEP_COST).astype(np.float32)
+        places = len(genome) / (1 if free else _edge_width(y, np.atleast_2d(guides), np.atleast_2d(noise)))
+        rare_step = np.log(places / np.broadcast_to(steps, len(y))).clip(KNOWN_STEP_COST).astype(np.float32)
         entry = np.full(len(offsets), _LEVEL_COST) if free else SIZE_COST * np.log1p(np.abs(offsets))
         copies, costs = decode_edits(
             y,

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from karyoflow.cells.joint.decode import align
+from karyoflow.cells.joint.model import SURE_LOG_ODDS, Group, group_shares
 from karyoflow.cells.sample import Genome, dosage, ratio, sum_runs
 from karyoflow.model import Array
 
+DOUBLET_RATE = 0.03
 MOST_PARTNERS = 12  # only large groups collide often
 _LEAST_FRACTION = 0.15  # of the reads, from each of the two nuclei
 _LEAST_EVENTS = 3  # between the two groups: one or two half-way segments are also what a doubled cell shows
@@ -26,14 +28,15 @@ class Blends:
 
 
 class Blender:
-    """Finds the best blend of two of `profiles` (groups, bins), which have the `shares` of the cells."""
+    """Finds the best blend of two of `groups`."""
 
-    def __init__(self, profiles: Array, shares: Array, genome: Genome) -> None:
-        self._genome = genome
+    def __init__(self, groups: list[Group], genome: Genome) -> None:
+        self._genome, shares = genome, group_shares(groups)
         self._groups = np.union1d(np.argsort(-shares, kind="stable")[:MOST_PARTNERS], [0])
-        self._profiles, self._shares = profiles[self._groups], shares[self._groups]
+        self._profiles, self._shares = np.array([groups[place].profile for place in self._groups]), shares[self._groups]
         self._shapes = dosage(self._profiles) / (dosage(self._profiles) @ genome.share)[:, None]
-        self._windows = sum_runs(self._shapes.astype(np.float64), genome.windows) / np.diff(genome.windows)
+        seen = dosage(np.array([groups[place].mean_copies for place in self._groups])).astype(np.float64)
+        self._windows = sum_runs(seen / (seen @ genome.share)[:, None], genome.windows) / np.diff(genome.windows)
         self._weights = np.maximum(self._windows.max(axis=0), 0.5) ** -2.0
         first, second = np.triu_indices(len(self._groups), 1)
         middles = self._profiles[:, (genome.windows[:-1] + genome.windows[1:]) // 2]
@@ -61,6 +64,8 @@ class Blender:
         best = blended.argmin(axis=1)
         fraction, nearest = fraction[np.arange(len(best)), best], single.min(axis=1)
         explains = nearest - blended.min(axis=1) > _WORTH_DECODING * np.maximum(nearest - noise, 0.03 * noise)
+        log_ratio = len(self._weights) / 2 * np.log(nearest.clip(1e-12) / blended.min(axis=1).clip(1e-12))
+        explains &= log_ratio > SURE_LOG_ODDS - np.log(DOUBLET_RATE)  # or the blend cannot repay its prior
         rows = np.flatnonzero(explains & (np.minimum(fraction, 1 - fraction) > _LEAST_FRACTION))
         if not len(rows):
             return None

@@ -7,20 +7,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from karyoflow.cells.joint.bias import LEAST_BIAS, Bias
+from karyoflow.cells.joint.bias import Bias
 from karyoflow.cells.joint.decode import Decoder, align
-from karyoflow.cells.joint.doublets import Blender
-from karyoflow.cells.joint.model import FAR_SHARE, UNSEEN_CELLS, Context, Group, group_shares
+from karyoflow.cells.joint.doublets import DOUBLET_RATE, Blender
+from karyoflow.cells.joint.model import FAR_SHARE, UNSEEN_CELLS, Context, Group
 from karyoflow.cells.joint.pools import Pool, join_pools
 from karyoflow.cells.joint.profiles import Called, ProfileCaller
 from karyoflow.cells.joint.together import Member, decode_together
-from karyoflow.cells.noise import FINE, run_dispersion
-from karyoflow.cells.sample import Genome, opened, spread_runs
+from karyoflow.cells.noise import FINE, LEAST_BIAS, WAVE, run_dispersion
+from karyoflow.cells.sample import Genome, opened, ratio, spread_runs
+from karyoflow.cells.status import REPLICATING_RANGE
 from karyoflow.model import Array
 from karyoflow.numerics.ploidy import AMBIGUOUS
 
 _MOST_TOGETHER = 10  # groups that are decoded together; they show the bias well enough for the rest
-_MOST_DOUBLETS = 0.2  # share of the cells; no protocol in use gives more
+_NEARLY_FLAT = 0.02  # share of the genome: cells with no more in long events still show the bias
 _GERMLINE_COPIES = 4  # more than this is an amplicon...
 _PILE_UP_BINS = 2  # ...unless it is no longer than this, as reads pile up on collapsed repeats
 
@@ -38,8 +39,10 @@ def _without_short_events(profile: Array, genome: Genome) -> Array:
     return np.where((length <= genome.short_bins) & ~amplicon, baseline, profile)
 
 
-def _is_flat(profile: Array, genome: Genome) -> bool:
-    return not (_without_short_events(profile, genome) != 2) @ genome.share
+def _long_changes(profile: Array, genome: Genome) -> float:
+    """The share of the autosomes in events too long to be artefacts. A long homozygous deletion is never normal."""
+    plain = _without_short_events(profile, genome)
+    return 1.0 if (plain == 0) @ genome.share else float((plain != 2) @ genome.share)
 
 
 class GroupCaller:
@@ -55,6 +58,7 @@ class GroupCaller:
     def _find_reference(self, pools: list[Pool], bias: Bias) -> tuple[Pool, Array, float] | None:
         """The declared normal cells, or the deepest pool that is flat but for short runs, with profile and scale."""
         genome, germline = self._genome, self._context.germline
+        flattest, least = None, _NEARLY_FLAT
         for pool in sorted(pools, key=lambda pool: not pool.known_normal):
             scale = float(align(pool.reads, pool.expected, germline, genome))
             measured = self._context.meter(pool.reads, scale * pool.expected * germline)
@@ -64,9 +68,11 @@ class GroupCaller:
                 return pool, _without_short_events(np.where(genome.share > 0, germline, quick), genome), scale
             if (quick != 2) @ genome.share < FAR_SHARE:
                 called = self.caller.call(pool, bias)
-                if _is_flat(called.group.profile, genome):
-                    return pool, called.group.profile, called.scale
-        return None
+                if (changed := _long_changes(called.group.profile, genome)) < least:
+                    flattest, least = (pool, called.group.profile, called.scale), changed
+                if changed == 0:
+                    break
+        return flattest
 
     def _add_reference(self, pool: Pool, profile: Array, scale: float, bias: Bias) -> None:
         """Its short events stand until other pools show whether they share them, but for gaps and short contigs."""
@@ -83,16 +89,31 @@ class GroupCaller:
 
     def _is_blend(self, pool: Pool, bias: Bias, called: Called) -> bool:
         """Whether doublets explain the pool better than its own profile does. They need no edits, but are few."""
-        blender = Blender(np.array([group.profile for group in self.groups]), group_shares(self.groups), self._genome)
+        blender = Blender(self.groups, self._genome)
         dispersion = run_dispersion(called.noise, self._genome.window_bins, self._genome)
         if not (blend := blender(pool.reads[None], (pool.expected * bias.values)[None], dispersion[None])):
             return False
-        cost = self.caller.decoder.edit(pool.reads, blend.per_copy[0], blend.guide[0], called.noise, 2.0).cost
+        decoded = self.caller.decoder.edit(pool.reads, blend.per_copy[0], blend.guide[0], called.noise, 2.0)
+        cost = min(decoded.plain_cost, decoded.cost + (len(pool.cells) - 1) * decoded.edit_cost)
         one, other = (self.groups[place].state for place in blend.pair[0])
         blended, own = self._context.alleles.scores([one + other, called.group.state], pool.witnesses).mean(axis=0)
-        cells = len(pool.cells)
-        too_many = cells * max(math.log(cells / (self._cells * _MOST_DOUBLETS * blend.collision[0])), 0)
-        return bool(cost - blended + too_many < called.cost - own)
+        usual = self._cells * DOUBLET_RATE * blend.collision[0]
+        by_number = len(pool.cells) * math.log(1 + 1 / usual)  # geometric, as the rate varies between libraries
+        return bool(cost - blended + by_number < called.cost - own)
+
+    def _waves(self, pool: Pool, bias: Bias, called: Called) -> Array:
+        """(4,) the pool's noise, if all that sets it apart from its relative over a few megabases is noise."""
+        mean = called.relative_scale * pool.expected * bias.values * called.relative.profile
+        return np.maximum(self._context.meter(pool.reads, mean) * FINE, called.noise)
+
+    def _is_waves(self, pool: Pool, bias: Bias, called: Called) -> bool:
+        """Whether the pool is likelier its relative with shared waves, as in S phase, than with events."""
+        if self._genome.coarse or not bias.measured:
+            return False
+        waves, per_copy = self._waves(pool, bias, called), called.relative_scale * pool.expected * bias.values
+        if waves[WAVE] < max(REPLICATING_RANGE[0], 2 * called.noise[WAVE]):
+            return False
+        return bool(self.caller.decoder.cost(pool.reads, per_copy, called.relative.profile, waves) < called.cost)
 
     def _pays(self, pool: Pool, bias: Bias, called: Called) -> bool:
         """Whether a group of its own makes the pool's cells likelier than its nearest relative's would.
@@ -128,7 +149,7 @@ class GroupCaller:
         genome = self._genome
         pool = join_pools([pool for pool in group.pools if pool.library == library])
         scale = float(align(pool.reads, pool.expected * self.biases[library].values, group.profile, genome))
-        flat = has_reference and _is_flat(group.profile, genome)
+        flat = has_reference and _long_changes(group.profile, genome) < _NEARLY_FLAT
         plain = _without_short_events(group.profile, genome) if flat else None
         by_alleles = self._context.alleles.total_scores(pool.cells)
         return Member(pool, group.profile, scale, fixed or pool.known_normal, plain, by_alleles)
@@ -158,6 +179,9 @@ class GroupCaller:
 
     def _add(self, pool: Pool, called: Called) -> None:
         bias = self.biases[pool.library]
+        if self._is_waves(pool, bias, called):
+            called.relative.pools.append(replace(pool, noise=self._waves(pool, bias, called)))
+            return
         if not self._pays(pool, bias, called):
             called.relative.pools.append(pool)
         elif bias.measured and self._is_blend(pool, bias, called):
@@ -178,11 +202,22 @@ class GroupCaller:
         for place, pool in enumerate(waiting):
             called = self.caller.call(pool, self.biases[library])
             if called.group.ploidy.basis == AMBIGUOUS and place < may_wait:
-                waiting.append(pool)  # a relative may yet break the tie
-                continue
+                peers = [at for at, other in enumerate(waiting) if other.information > pool.information / 4]
+                if peers[-1] > place:  # one of them may yet break the tie
+                    waiting.insert(peers[-1] + 1, pool)
+                    continue
             self._add(pool, called)
             if not polished and len(self.groups) - len(foreign) >= _MOST_TOGETHER:
                 self._polish(library, foreign, reference is not None)
                 polished = True
         if not polished:
             self._polish(library, foreign, reference is not None)
+
+    def measure_means(self) -> None:
+        """Give each group the mean copies of its largest pool. With few cells, that is moved towards its profile."""
+        for group in (group for group in self.groups if group.pools):
+            pool = max(group.pools, key=lambda pool: len(pool.cells))
+            expected = pool.expected * self.biases[pool.library].values
+            per_copy = expected * align(pool.reads, expected, group.profile, self._genome)
+            departure = ratio(pool.reads - per_copy * group.profile, per_copy)
+            group.seen = group.profile + departure * (1 - 1 / len(pool.cells))

@@ -9,6 +9,7 @@ import numpy as np
 
 from karyoflow.cells.alleles.doublets import blend_evidence
 from karyoflow.cells.alleles.term import BREAKPOINT_COST, AlleleTerm
+from karyoflow.cells.joint.decode import KNOWN_STEP_COST
 from karyoflow.cells.joint.pools import Pool
 from karyoflow.cells.noise import FINE
 from karyoflow.cells.sample import Genome, spread_runs, sum_runs
@@ -19,7 +20,6 @@ _IMBALANCE_ERROR = 0.05  # of a segment, however long it is; and each haplotype 
 # The prior of a segment's split: as even as its total allows, all of one haplotype, or another. The rest is mixtures.
 _EVEN, _LOST, _BETWEEN = 0.45, 0.25, 0.2
 _MOST_SPLITS = 2  # proposed for a group in one round
-_VETO = 6.0  # the evidence by which alleles undo a cell's own edit, about what the edit had to pay
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class DepthOnly:
         return None
 
     def check_edits(self, cells: Array, copies: Array, guides: Array) -> None:
-        """Undo, in `copies` (cells, bins), the edits of `guides` that the cells' alleles contradict."""
+        """Undo, in `copies` (cells, bins), the edits of `guides` that alleles contradict by the cost of a step."""
 
     def twin_blends(self, states: Sequence[State], cells: Array, group: Array) -> tuple[Array, Array]:
         """(cells,) the score of a blend of each one's `group` with another of the same depth, and that other."""
@@ -137,7 +137,7 @@ class WithAlleles(DepthOnly):
             scores = self.term.total_scores(cells[row : row + 1], _MOST_TOTAL)
             mine, theirs = (scores[every, x[row].clip(max=_MOST_TOTAL)] for x in (copies, guides))
             edges = self._genome.runs(copies[row] - guides[row])
-            contradicted = spread_runs(sum_runs((theirs - mine) * (copies[row] > 0), edges) > _VETO, edges)
+            contradicted = spread_runs(sum_runs((theirs - mine) * (copies[row] > 0), edges) > KNOWN_STEP_COST, edges)
             copies[row, contradicted] = guides[row, contradicted]
 
     def twin_blends(self, states: Sequence[State], cells: Array, group: Array) -> tuple[Array, Array]:

@@ -14,14 +14,14 @@ from karyoflow.cells.joint.bias import MISFIT, Bias
 from karyoflow.cells.joint.decode import Decoder
 from karyoflow.cells.joint.model import Context
 from karyoflow.cells.joint.pools import Pool
-from karyoflow.cells.noise import ARM, FINE, MEDIAN_CHI_SQUARE, WAVE, WHITE, mean_variance
+from karyoflow.cells.noise import ARM, FINE, GC_NOISE, MEDIAN_CHI_SQUARE, WAVE, mean_variance
 from karyoflow.cells.ploidy import Levels
 from karyoflow.cells.sample import ratio, spread_runs, sum_runs
 from karyoflow.model import Array
 
 _UNKNOWN_STEPS = 40.0  # expected in a genome of which nothing is known
 _STRADDLING_BINS = 2.0  # a segment this short is as likely to blend its neighbours as not
-_GC_ERROR = 0.04  # of a long segment, while GC is neither given nor learnt
+_COARSE_WAVES = 4.0  # times the variance that the cells and the bias account for
 _TYPICAL_PLOIDY = 3.0
 _FEWEST_WITNESSES = 7  # for a median of their scatter
 _MEDIAN_READS = 20  # with fewer in a segment, the median of cells is too coarse
@@ -37,17 +37,23 @@ class Shape:
 
 
 def find_shape(context: Context, decoder: Decoder, pool: Pool, bias: Bias) -> Shape:
-    """Segment, and segment again if the noise and the number of steps turn out far from what was supposed."""
+    """Segment with the noise that the pool should have, and again if the noise that is left turns out far from that."""
     genome, expected = context.genome, pool.expected * bias.values
     floor = pool.noise * FINE + bias.variance + MISFIT
-    noise = np.maximum(context.meter(pool.reads, expected) * FINE, floor)
-    noise[WAVE] = min(noise[WAVE], noise[WHITE])  # events are still in it
-    steps = _UNKNOWN_STEPS
+    ceiling = np.full(4, np.inf)
+    if genome.coarse and (bias.measured or genome.has_gc):  # what looks like waves is then events of a few bins
+        ceiling[WAVE] = _COARSE_WAVES * floor[WAVE]
+
+    def measure(mean: Array) -> Array:
+        return np.clip(context.meter(pool.reads, mean) * FINE, floor, ceiling)
+
+    noise, steps = measure(expected), _UNKNOWN_STEPS
+    noise[WAVE] = floor[WAVE] if bias.measured or genome.has_gc else noise[WAVE]  # events are still in it
     for _ in range(2):
         supposed = noise
         edges = decoder.segment(pool.reads, expected, noise, steps)
         level = ratio(sum_runs(pool.reads, edges), sum_runs(expected, edges))
-        noise = np.maximum(context.meter(pool.reads, expected * spread_runs(level, edges)) * FINE, floor)
+        noise = measure(expected * spread_runs(level, edges))
         steps = max(len(edges) - len(genome.edges), 2)
         if bias.measured and np.allclose(noise[FINE].sum(), supposed[FINE].sum(), rtol=0.3, atol=0):
             break
@@ -95,12 +101,14 @@ def measure_levels(context: Context, pool: Pool, bias: Bias, shape: Shape) -> Le
     counting = ratio(np.maximum(level, 0.1), shape.mean * sum_runs(pool.expected * bias.values, shape.edges), 1)
     noise = level**2 * (mean_variance(length, genome) @ (shape.noise * FINE))
     error = np.sqrt(counting + noise + between_cells + _unevenness(pool, bias.values, shape) ** 2)
-    artefact_bins = _STRADDLING_BINS if bias.measured else genome.short_bins
+    artefact_bins = (
+        _STRADDLING_BINS if bias.measured and genome.has_gc else max(genome.short_bins / 2, _STRADDLING_BINS)
+    )
     stray = 1 / (1 + (length / artefact_bins) ** 2)
     share = sum_runs(genome.share, shape.edges).astype(np.float64)
     gc_unknown = not genome.has_gc and len(context.depth.basis) == context.depth.covariates
     wobble = np.sqrt((pool.noise + bias.variance + MISFIT)[ARM:].sum())
-    error = np.hypot(error, _GC_ERROR * gc_unknown * level)
+    error = np.hypot(error, gc_unknown * level * np.sqrt(mean_variance(length, genome) @ GC_NOISE))
     on_contig = np.diff(genome.edges)[np.searchsorted(genome.edges, shape.edges[:-1], side="right") - 1] <= 2
     kept = (share > 0) & ~(on_contig & ~on_contig[share > 0].all())
     return Levels(level[kept].astype(np.float64), error[kept], share[kept], stray[kept], wobble)

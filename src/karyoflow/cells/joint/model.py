@@ -18,6 +18,7 @@ from karyoflow.model import Array
 
 NORMAL_SHARE = 0.1  # a normal cell may have up to one large chromosome's worth of events of its own
 FAR_SHARE = 0.15  # genomes that differ in more of their length than this are called apart, even if single cells
+SURE_LOG_ODDS = 4.6  # 99 to 1: what it takes to set a cell aside as a doublet, or to overrule a close relative
 UNSEEN_CELLS = 0.5  # the weight of a group with no cells: the normal state is always on offer
 
 
@@ -45,6 +46,7 @@ class Group:
     normal: bool  # one copy of each haplotype of every autosome
     edit_cost: float = 0.0  # of the state, as edits of its guide
     pools: list[Pool] = field(default_factory=list)
+    seen: Array | None = None  # (bins,) its cells' mean copies, which lie between whole numbers where they differ
 
     @classmethod
     def of(cls, state: State, fit: PloidyFit | None, genome: Genome, edit_cost: float = 0.0) -> Group:
@@ -55,6 +57,10 @@ class Group:
     @property
     def profile(self) -> Array:
         return self.state.total
+
+    @property
+    def mean_copies(self) -> Array:
+        return self.profile if self.seen is None else self.seen
 
     @property
     def size(self) -> int:

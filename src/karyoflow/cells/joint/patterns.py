@@ -10,15 +10,32 @@ import numpy as np
 
 from karyoflow.cells.calls import Calls
 from karyoflow.cells.depth import DepthModel
+from karyoflow.cells.noise import MEDIAN_CHI_SQUARE
 from karyoflow.cells.sample import ratio, spaced, spread_runs, sum_runs
 from karyoflow.model import Array
+from karyoflow.numerics.hmm import OUTLIER_SD
 from karyoflow.numerics.svd import leading_components
 
 _MOST_PATTERNS = 6
 _CELLS = (12, 400)  # with fewer a pattern is one cell's own noise, and more are not needed
+_CELLS_FOR_GC = 5  # where it is not given, GC stands far above noise
 _MARGIN = 1.1  # over the largest singular value of the same cells, each shifted along the genome at random
-_LEAST_SPREAD = 0.1  # by this measure Gaussian noise spreads over a third of the bins, and an event over its length
-_CLIP_SD = 3.5
+_CLEANING_TURNS = 8
+
+
+def _without_events(residual: Array, scores: Array, edges: Array) -> Array:
+    """`residual` (cells, bins), less each stretch's level where that stands out from what the cell's `scores` predict.
+
+    An event that was not called would otherwise enter the patterns, and through them every other cell.
+    """
+    level = sum_runs(residual, edges) / np.diff(edges).astype(np.float32)
+    design = np.linalg.qr(np.c_[np.ones(len(scores)), scores])[0]
+    cleaned = level
+    for _ in range(_CLEANING_TURNS):
+        misfit = level - design @ (design.T @ cleaned)
+        variance = np.median(misfit**2, axis=1, keepdims=True) / MEDIAN_CHI_SQUARE + 1e-12
+        cleaned = level - misfit * misfit**2 / (misfit**2 + 2 * variance)  # the weights of Student's t
+    return residual - spread_runs((level - cleaned).astype(np.float32), edges)
 
 
 def find_patterns(depth: DepthModel, calls: Calls, members: list[Array], rng: np.random.Generator) -> Array:
@@ -28,13 +45,13 @@ def find_patterns(depth: DepthModel, calls: Calls, members: list[Array], rng: np
     for number, cells in enumerate(members):
         label[cells] = number if len(cells) > 2 else -1
     cells = spaced(np.flatnonzero(label >= 0), _CELLS[1])
-    if len(cells) < _CELLS[0]:
+    if len(cells) < (_CELLS[0] if genome.has_gc else _CELLS_FOR_GC):
         return np.empty((0, len(genome)), np.float32)
 
     mean = depth.per_copy(cells) * calls.copies[cells]
     known = depth.coefficients[cells, depth.covariates :] @ depth.basis[depth.covariates :]
     sd = np.sqrt(ratio(np.ones(1, np.float32), mean) + calls.noise[cells, :2].sum(axis=1, dtype=np.float32)[:, None])
-    residual = ratio(sample.counts(cells) - mean, mean).clip(-_CLIP_SD * sd, _CLIP_SD * sd) + known
+    residual = ratio(sample.counts(cells) - mean, mean).clip(-OUTLIER_SD * sd, OUTLIER_SD * sd) + known
     weight = 1 / np.median(sd, axis=1, keepdims=True)
     for number in np.unique(label[cells]):
         rows = label[cells] == number
@@ -52,10 +69,10 @@ def find_patterns(depth: DepthModel, calls: Calls, members: list[Array], rng: np
         [np.roll(row, shift) for row, shift in zip(detail, rng.integers(len(genome), size=len(cells)), strict=True)]
     )
     real = found.singular > _MARGIN * leading_components(shifted, 1, rng).singular[0]
-    widespread = 1 / ((found.directions**4).sum(axis=0) + 1e-30) > _LEAST_SPREAD * len(genome)
-    patterns = found.scores[:, real & widespread].T @ residual
+    scores = found.scores[:, real]
+    patterns = scores.T @ _without_events(residual, scores, edges)
     if len(patterns) and not genome.has_gc:  # the first stands in for GC, whose effect is a curve
-        first = np.clip(patterns[0] / patterns[0].std(), -_CLIP_SD, _CLIP_SD)
+        first = np.clip(patterns[0] / patterns[0].std(), -OUTLIER_SD, OUTLIER_SD)
         curve = np.array([first**2, first**3])
         patterns = np.vstack([patterns, curve - curve.mean(axis=1, keepdims=True)])
     if len(patterns):

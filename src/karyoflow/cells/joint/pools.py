@@ -8,12 +8,13 @@ import numpy as np
 
 from karyoflow.cells.calls import Calls
 from karyoflow.cells.depth import DepthModel
-from karyoflow.cells.noise import NoiseMeter, run_dispersion
+from karyoflow.cells.noise import FINE, LEAST_BIAS, NoiseMeter, run_dispersion
 from karyoflow.cells.sample import spaced
 from karyoflow.model import Array
 
 _MOST_POOLED = 1000  # more cells add nothing that the bias does not hide
 _WITNESSES = 48
+_MOST_WOBBLE = 6.0  # times a library's typical variance: 2.5 SD of the spread among its sound cells
 
 
 @dataclass(frozen=True)
@@ -38,16 +39,24 @@ class Pool:
         return 1 / (1 / (float(self.reads.mean()) + 1e-9) + float(self.noise.sum()))
 
 
+def _within_library(noise: Array, typical: Array) -> Array:
+    """`noise` (cells, 4) with no more wobble than the library's cells have. The rest is uncalled events."""
+    allowed = _MOST_WOBBLE * max(typical[~FINE].sum(), LEAST_BIAS[~FINE].sum())
+    shrinkage = np.minimum(allowed / noise[:, ~FINE].sum(axis=1, keepdims=True), 1)
+    return np.where(FINE, noise, noise * shrinkage)
+
+
 def pool_cells(depth: DepthModel, calls: Calls, meter: NoiseMeter, cells: Array, known_normal: bool = False) -> Pool:
     sample, chosen = depth.sample, spaced(cells, _MOST_POOLED)
     genome, noise = sample.genome, calls.steady(calls.noise[chosen], sample, meter, chosen)
+    library = int(sample.library[cells[0]])
+    noise = _within_library(noise, calls.typical[library])
     mean_reads = sample.reads[chosen] / len(genome)
     weights = 1 / (1 + run_dispersion(noise, 2 * genome.window_bins, genome) * mean_reads)
     weights *= (weights @ mean_reads) / (weights**2 @ mean_reads)
     shares = weights * mean_reads / (weights @ mean_reads)
     weights = weights.astype(np.float32)
     reads, expected = weights @ sample.counts(chosen), weights @ depth.unbiased(chosen)
-    library = int(sample.library[cells[0]])
     return Pool(cells, library, reads, expected, shares**2 @ noise, spaced(cells, _WITNESSES), known_normal)
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from karyoflow.cells.joint.bias import Bias
 from karyoflow.cells.joint.decode import Decoded, Decoder, Matcher, align
 from karyoflow.cells.joint.levels import Shape, find_shape, measure_levels
-from karyoflow.cells.joint.model import Context, Group, group_shares
+from karyoflow.cells.joint.model import SURE_LOG_ODDS, Context, Group, group_shares
 from karyoflow.cells.joint.pools import Pool
 from karyoflow.cells.noise import ARM, CHROMOSOME, FINE, mean_variance, run_dispersion
-from karyoflow.cells.ploidy import RELATIVE_SCALES, Candidates, Tie, summarise, weigh_ploidies
+from karyoflow.cells.ploidy import NEAR_HAPLOID, RELATIVE_SCALES, Candidates, Tie, summarise, weigh_ploidies
 from karyoflow.cells.result import PloidyFit
 from karyoflow.cells.sample import ratio, spaced, spread_runs, sum_runs
 from karyoflow.model import Array
@@ -21,7 +21,6 @@ from karyoflow.numerics.ploidy import AMBIGUOUS, CONFIDENT, DECLARED, FITTED
 
 _RELATIVE_STEPS = 8.0  # expected between a group and its nearest relative
 _CLOSE = 0.5  # a tie of this weight makes a relative close
-_WOBBLE_ALLOWED = 2.0  # times the variance that the library leads one to expect
 _RIVALS, _RIVAL_LOG_ODDS = 3, 25.0  # the ploidies that alleles are asked about
 _TWO_NUCLEI = 5.5  # a cell or two that seem to have doubled past this ploidy are likelier two nuclei of their clone
 _MATCHED_CELLS = 16
@@ -81,8 +80,7 @@ class ProfileCaller:
             due, share = scale * sum_runs(expected, windows), sum_runs(genome.share, windows)
             mine = ratio(sum_runs(pool.reads, windows), due).clip(max=2 * ploidy)
             theirs = ratio(scale * sum_runs(expected * relative.profile, windows), due).clip(max=2 * ploidy)
-            usual = _WOBBLE_ALLOWED * self._context.calls.typical[pool.library] / len(pool.cells)
-            variances = shape.noise + np.minimum(pool.noise, usual) * ~FINE
+            variances = shape.noise + pool.noise * ~FINE
             noise = share @ (ratio(mine, due) + mine**2 * (mean_variance(np.diff(windows), genome) @ variances))
             total = max(share @ (mine - share @ mine) ** 2 - noise, 1e-9)
             unexplained = np.clip((share @ (mine - theirs) ** 2 - noise) / total, 0.02, 1)
@@ -125,7 +123,8 @@ class ProfileCaller:
         readings = []
         for times in RELATIVE_SCALES:
             if candidates.matches(best, times * tie.ploidy):
-                scale, guide = shape.mean / (times * tie.ploidy), (times * relative.profile + 0.5).astype(np.int16)
+                ploidy = times * tie.ploidy if tie.weight > _CLOSE else fit.ploidy
+                scale, guide = shape.mean / ploidy, (times * relative.profile + 0.5).astype(np.int16)
                 decoded = self._decode(pool, scale * expected, guide, noise, _RELATIVE_STEPS)
                 readings.append(_Reading(decoded, scale, noise, fit, times == 1))
         if not readings or self._genome.steps(decoded.copies - guide).sum() > shape.steps / 2:
@@ -145,9 +144,7 @@ class ProfileCaller:
         tie: Tie,
     ) -> _Reading:
         """A scale other than a close relative's must be sure, and explain the bins better with its events paid for."""
-        usual = self._context.calls.typical[pool.library]
-        plausible = _WOBBLE_ALLOWED * usual[~FINE].sum() * pool.noise[FINE].sum() / usual[FINE].sum()
-        wobble = min(candidates.wobble[candidates.nearest(tie.ploidy)] ** 2, plausible)
+        wobble = min(candidates.wobble[candidates.nearest(tie.ploidy)] ** 2, pool.noise[~FINE].sum())
         noise, scale = np.maximum(reading.noise, _with_wobble(shape.noise, pool, wobble)), shape.mean / tie.ploidy
         decoded = self._decode(pool, scale * expected, relative.profile, noise, _RELATIVE_STEPS)
         by_alleles = self._context.alleles.ploidy_scores(pool, np.array([reading.decoded.copies, decoded.copies]))
@@ -155,6 +152,8 @@ class ProfileCaller:
         prior = RELATIVE_SCALES[2 if higher else 0.5] / RELATIVE_SCALES[1]
         log_odds = float(decoded.cost - reading.decoded.cost - by_alleles[1]) + math.log(prior)
         lead = candidates.score.max() - candidates.score[candidates.nearest(tie.ploidy)]
+        if NEAR_HAPLOID < reading.fit.ploidy < tie.ploidy and lead > SURE_LOG_ODDS:
+            return reading
         believable = len(pool.cells) > 2 or reading.fit.ploidy < _TWO_NUCLEI
         if log_odds > 0 and (not higher or (believable and lead > -math.log(1 - CONFIDENT))):
             return reading

@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from karyoflow.cells.calls import noise_among
-from karyoflow.cells.joint.assign import DOUBLET_LOG_ODDS, Assignment, CellCaller
+from karyoflow.cells.joint.assign import Assignment, CellCaller
 from karyoflow.cells.joint.groups import GroupCaller
-from karyoflow.cells.joint.model import FAR_SHARE, NORMAL_SHARE, Context, Group
+from karyoflow.cells.joint.model import FAR_SHARE, NORMAL_SHARE, SURE_LOG_ODDS, Context, Group
 from karyoflow.cells.joint.patterns import find_patterns
 from karyoflow.cells.joint.pools import pool_cells
 from karyoflow.cells.joint.proposals import MOST_GROUPS, find_carriers, find_communities, find_lookalikes, split_labels
 from karyoflow.cells.result import DOUBLET, NOISY, PloidyFit
 from karyoflow.cells.sample import spaced
-from karyoflow.cells.status import damage_log_odds
+from karyoflow.cells.status import damage_log_odds, loss_log_odds
 from karyoflow.model import Array
 from karyoflow.numerics.parallel import map_threads
 from karyoflow.progress import progress
@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 ROUNDS = 4  # each can deepen the tree of groups by a level
 _FIRST_ROUNDS = 2  # these take only some of the cells, and learn the noise patterns
 _PHASING_ROUNDS = (0, 1)
-_NEGLIGIBLE = 0.01  # a group's probability for a cell
 _MOST_STRAYS, _MOST_COMPARED = 24, 1000  # sets of them proposed in one round, from among this many
 
 
@@ -73,6 +72,7 @@ class Refiner:
         libraries = [[pool for pool in pools if pool.library == number] for number in range(self._sample.libraries)]
         for own in sorted(filter(None, libraries), key=lambda own: -sum(pool.information for pool in own)):
             grouping.add_library(own)
+        grouping.measure_means()
         for library, bias in grouping.biases.items():
             self._depth.set_bias(library, bias.values * ~grouping.unreadable)
         return grouping
@@ -82,7 +82,7 @@ class Refiner:
         calls, found = self._calls, self._found
         self._sample.each(CellCaller(self._context, groups, self._known_normal, found), due)
         calls.judge(self._sample, self._context.meter, cells)
-        doublets = calls.passing(cells[found.doublet_log_odds[cells] > DOUBLET_LOG_ODDS])
+        doublets = calls.passing(cells[found.doublet_log_odds[cells] > SURE_LOG_ODDS])
         calls.status[doublets], calls.status_log_odds[doublets] = DOUBLET, found.doublet_log_odds[doublets]
 
     def _propose(self, groups: list[Group], cells: Array) -> list[Array]:
@@ -155,7 +155,10 @@ class Refiner:
             calls.noise[cell] = self._context.meter(
                 self._sample.counts(pool.cells), depth.per_copy(pool.cells) * called.group.profile
             )[0]
-            far = (called.group.profile != grouping.groups[found.group[cell]].profile) @ genome.share > FAR_SHARE
+            guide = grouping.groups[found.group[cell]].profile
+            far = (called.group.profile != guide) @ genome.share > FAR_SHARE
+            if not far:
+                self._context.alleles.check_edits(pool.cells, calls.copies[cell : cell + 1], guide[None])
             return called.group.ploidy if far else None
 
         measured = np.isin(self._sample.library, list(grouping.biases))
@@ -171,6 +174,20 @@ class Refiner:
             error = self._context.meter.standard_error(halfway, sample.reads[cells] / len(sample.genome))
             log_odds = damage_log_odds(calls.noise[cells], error)
             calls.status[cells[log_odds > 0]], calls.status_log_odds[cells] = NOISY, log_odds
+
+    def _flag_losses(self, groups: list[Group], own_ploidy: dict[int, PloidyFit]) -> None:
+        """Among the cells that are like no other, those that are a group's genome with pieces missing."""
+        calls, genome = self._calls, self._sample.genome
+        sizes = np.bincount(self._found.group, minlength=len(groups))
+        shared = np.array(
+            [group.profile for group, size in zip(groups, sizes, strict=True) if size > 1 or group.normal]
+        )
+        alone = np.union1d(np.flatnonzero(sizes[self._found.group] == 1), np.array(list(own_ploidy), dtype=np.int64))
+        for cell in calls.passing(alone):
+            nearest = shared[((shared != calls.copies[cell]) @ genome.share).argmin()]
+            log_odds = loss_log_odds(calls.copies[cell] - nearest, genome)
+            if log_odds > SURE_LOG_ODDS:
+                calls.status[cell], calls.status_log_odds[cell] = NOISY, log_odds
 
     def _round(self, members: list[Array], cells: Array) -> GroupCaller:
         grouping = self._call_groups(members, cells)
@@ -193,7 +210,7 @@ class Refiner:
             drawn = np.zeros(len(cells), dtype=bool)
         now = np.r_[np.where(same.any(axis=1), same.argmax(axis=1), -1), -1]
         choices, pairs = now[found.choices[cells]], now[found.doublet_of[cells]]
-        lost = ((choices < 0) & (found.probability[cells] > _NEGLIGIBLE)).any(axis=1)
+        lost = ((choices < 0) & (found.probability[cells] > np.exp(-SURE_LOG_ODDS))).any(axis=1)
         found.choices[cells], found.doublet_of[cells] = np.where(choices < 0, choices[:, :1].clip(0), choices), pairs
         return cells[drawn | lost | found.stray[cells] | (self._calls.status[cells] == DOUBLET)]
 
@@ -218,4 +235,5 @@ class Refiner:
                 self._phase(members, groups)
         own_ploidy = self._call_strays(grouping)
         self._flag_damage()
+        self._flag_losses(groups, own_ploidy)
         return Refined(groups, self._found, own_ploidy)

@@ -13,10 +13,10 @@ from itertools import pairwise
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from karyoflow.cells.joint.bias import LEAST_BIAS, MISFIT
+from karyoflow.cells.joint.bias import MISFIT
 from karyoflow.cells.joint.decode import KNOWN_STEP_COST, SIZE_COST
 from karyoflow.cells.joint.pools import Pool
-from karyoflow.cells.noise import FINE, NoiseMeter, run_dispersion
+from karyoflow.cells.noise import FINE, LEAST_BIAS, NoiseMeter, run_dispersion
 from karyoflow.cells.sample import Genome, dosage
 from karyoflow.model import Array
 from karyoflow.numerics.clustering import distinct_rows

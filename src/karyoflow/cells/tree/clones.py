@@ -75,12 +75,15 @@ class _Cluster:
     cells: Array
     profile: Array
     spread: float  # events between its typical cell and its profile
+    history: float  # events between its profile and a flat genome
 
 
 def _summarise(cells: Array, genomes: Genomes) -> _Cluster:
     profile, chosen = genomes.consensus(cells), genomes.states(spaced(cells, _CONSENSUS_CELLS))
     events = genomes.genome.events(chosen - profile)
-    return _Cluster(cells, profile, float(np.minimum(events, np.quantile(events, 0.75)).mean()))
+    spread = np.minimum(events, np.quantile(events, 0.75)).mean()
+    history = genomes.genome.events(profile - np.median(profile))
+    return _Cluster(cells, profile, float(spread), float(history))
 
 
 def _joinable(clusters: list[_Cluster], events: Array, shares: Array, normal: Array) -> Array:
@@ -97,6 +100,10 @@ def _joinable(clusters: list[_Cluster], events: Array, shares: Array, normal: Ar
     spread = np.maximum(ratio(around @ (sizes * spreads), around @ sizes), np.minimum.outer(spreads, spreads))
     spread = np.where(normal | normal[:, None], np.maximum.outer(spreads * normal, spreads * normal), spread)
     blurred = events <= spread * (_TIMES_SPREAD + _SMALL_CLONE_CELLS / np.maximum(smaller - 1, 1))
+    # Single cells show no spread, so they are one clone if less sets them apart than they have in common.
+    history = np.array([cluster.history for cluster in clusters])
+    in_common = (history[:, None] + history - events) / 2
+    blurred |= (smaller == 1) & (events < in_common)
     return (events == 0) | ((blurred | slight) & (shares < _APART_SHARE))
 
 
