@@ -1,6 +1,7 @@
 """Purity, ploidy and allele-specific copy number: real samples, simulated ones, the faintest tumours, and cost."""
 
 import argparse
+import shutil
 import tempfile
 from pathlib import Path
 from unittest import mock
@@ -24,6 +25,7 @@ T10_READS = 3e6
 
 def fit(folder, tumours, normals=(), **params):
     """samples.tsv of a run into folder/out. The report is skipped, since it takes longer than the rest."""
+    shutil.rmtree(folder / "out", ignore_errors=True)
     with mock.patch.object(final_stage, "write_bulk_report", return_value={}):
         api.bulk(tumours, normals=normals, outdir=folder / "out", threads=1, **params)
     return pd.read_csv(folder / "out/samples.tsv", sep="\t")
@@ -113,7 +115,7 @@ def print_detection(found, truth, title):
             "tumour fraction": fraction,
             "samples": len(own),
             "detected": own.purity.count(),
-            "median estimate": own.purity.median(),
+            "median estimate": own.purity.dropna().median(),
             "in interval": int(((own.purity_low <= fraction) & (fraction <= own.purity_high)).sum()),
             "stated limit": own.detection_limit.median(),
         }

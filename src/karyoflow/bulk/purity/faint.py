@@ -112,7 +112,9 @@ def weigh_faint_tumours(windows: Windows, ploidy_limits: tuple[float, float] | N
     log_prior -= np.logaddexp.reduce(log_prior, axis=None)
     likelihood = windows.log_likelihood(levels, priors, STATE_BP)
     evidence = float(np.logaddexp.reduce(likelihood + log_prior, axis=None))
-    return grid, np.logaddexp.reduce(TRUST * likelihood + log_prior, axis=1), evidence
+    # The cells are even in the log of purity. Only the stronger tumours are detected, so the estimate's prior is not.
+    log_posterior = np.logaddexp.reduce(TRUST * likelihood + log_prior, axis=1) + np.log(grid.purity)
+    return grid, log_posterior, evidence
 
 
 def wavy_evidence(windows: Windows, usual_wave_sd: float | None) -> float:

@@ -23,6 +23,9 @@ from karyoflow.numerics.ploidy import AMBIGUOUS, ASSUMED, CONFIDENT, DECLARED, F
 DETECTED = 2.0  # log odds of a tumour against none, from which it gets a purity
 CLEAR = 15.0  # and below which a low-pass genome gets a second look
 MANY_PATHS = 1.0  # which must find this much more, as it is free to put steps anywhere
+# Stray reads flatten all of a sample's ratios together, and with no normal some of its sites are misjudged. The purity
+# is uncertain by this share on that account, by where the heterozygous sites came from.
+SCALE_SD = {"none": 0.04, "tumour": 0.02, "normal": 0.01}
 FAINT_SCALE_SD = 0.2  # a faint tumour that is more changed than the prior expects looks purer, by about this share
 AT_EDGE = 0.75  # of its highest purity; a tumour beyond this may be purer than it looks for
 LIMIT_PER_ERROR = 15.0  # nine simulated tumours in ten are detected at this many times a long segment's error
@@ -73,7 +76,7 @@ def fit_tumour(
 def _weigh(measured: Measured, declared: Declared) -> tuple[Posterior, float]:
     """The posterior, and the log odds of a tumour against none."""
     pieces = measured.pieces
-    posterior = search(pieces, declared)
+    posterior = search(pieces, declared, 0.0 if declared.purity else SCALE_SD[measured.alleles])
     return posterior, posterior.evidence - flat_evidence(pieces)
 
 
@@ -118,7 +121,7 @@ def _without_tumour(measured: Measured, sites: Sites | None, declared: Declared)
         purity_low=np.nan,
         purity_high=np.nan,
         detection_limit=min(LIMIT_PER_ERROR * segments.usual_error, 1.0),
-        alleles="none" if sites is None else "normal" if sites.matched else "tumour",
+        alleles=measured.alleles,
         neutral_level=measured.mean_level,
         copies=copies,
         surface=None,

@@ -22,9 +22,6 @@ PEAK_REACH = 15.0  # if their log posterior is within this of the highest
 COARSE_MISS = 0.5  # and of what the coarse grid can lose on each piece by missing the top of a peak
 # Each round divides this many cells of each peak, in so many by purity and by ploidy. Ploidy is pinned more tightly.
 ROUNDS = ((4, 3, 3), (4, 3, 3), (9, 1, 3))
-# Stray reads flatten all of a sample's ratios together, which its segments cannot show. The purity is
-# uncertain by this share on that account, without alleles and with them.
-SCALE_SD = {False: 0.04, True: 0.01}
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,8 @@ class _Cells:
         return _Cells(*columns, self.odds_width, self.ploidy_width)
 
 
-def search(stretches: Stretches, declared: Declared) -> Posterior:
+def search(stretches: Stretches, declared: Declared, scale_sd: float) -> Posterior:
+    """`scale_sd` is an error of the log of the purity that the stretches cannot show."""
     ploidy_limits = declared.ploidy or PLOIDY_RANGE
     grid = Grid.over(declared.purity or PURITY_RANGE, PURITY_STEP, ploidy_limits, PLOIDY_STEP)
     cells = _coarse_grid(stretches, grid)
@@ -62,7 +60,6 @@ def search(stretches: Stretches, declared: Declared) -> Posterior:
     ploidy = np.concatenate([part.ploidy for part in leaves]).clip(*ploidy_limits)
     log_mass = np.concatenate([part.log_mass for part in leaves])
     width = np.concatenate([np.full(len(part.odds), part.odds_width) for part in leaves])
-    scale_sd = 0.0 if declared.purity else SCALE_SD[stretches.has_alleles]
     return summarise(stretches, grid, odds, width, ploidy, log_mass, scale_sd)
 
 

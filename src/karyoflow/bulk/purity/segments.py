@@ -50,6 +50,7 @@ class Measured:
     autosomal: Array
     normal: Array  # copies in normal cells
     low_pass: bool
+    alleles: str  # whose heterozygous sites are in the curves: normal, tumour or none
     compared: bool = True  # as in `Stretches`
     response: float = 1.0  # what the level changes by when the DNA doubles
 
@@ -131,6 +132,7 @@ def measure(
         autosomal=bins.autosomal[middle],
         normal=normal_copies[middle],
         low_pass=bool(np.quantile(bins.width_bp, 0.05) >= LOW_PASS_BIN_BP),
+        alleles="none" if sites is None or np.isnan(site_variance) else "normal" if sites.matched else "tumour",
     )
 
 
