@@ -92,9 +92,9 @@ def test_a_tumour_of_three_percent_is_found_from_depth_and_its_interval_holds_th
     assert all(0.02 < fit.detection_limit < 0.04 for fit in fits)
 
 
-@pytest.mark.parametrize("usual_wave_sd", [0.015, None])
-def test_waves_such_as_the_normals_have_are_no_faint_tumour(usual_wave_sd):
-    wave = gaussian_filter1d(np.random.default_rng(1).normal(size=len(BINS)), 8)
+@pytest.mark.parametrize(("bins", "usual_wave_sd"), [(8, 0.015), (25, None)])
+def test_waves_such_as_normals_have_are_no_faint_tumour(bins, usual_wave_sd):
+    wave = gaussian_filter1d(np.random.default_rng(1).normal(size=len(BINS)), bins)
     made = Fitted(genome([]), 0, "none", noise=0.035, shift=0.015 * wave / wave.std(), usual_wave_sd=usual_wave_sd)
     assert np.isnan(made.fit.purity)
 

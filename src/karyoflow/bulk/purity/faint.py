@@ -38,11 +38,12 @@ MOST_COPIES = 7
 TRUST = 0.7  # the power of the likelihood in choosing among tumours, as real genomes follow the chain only roughly
 STATE_BP = (15_000_000, 60_000_000)  # how far a tumour's copy number holds, in a scarred genome and in a plain one
 
-WAVE_BP = (8_000_000, 30_000_000)  # how far a wave's level holds
-WAVE_LEVELS = np.linspace(-3, 3, 9)  # in SDs of the wave
-WAVE_HEIGHTS = np.array([0.1, 0.2, 0.3, 0.45, 0.65, 1.0, 1.5, 2.2])  # its SD, over that of a window's own noise
+# How far a wave's level holds, up to whole chromosomes. A length that only a tumour had would make a tumour of a wave.
+WAVE_BP = (6_000_000, 15_000_000, 50_000_000, 1_000_000_000)
+WAVE_LEVELS = np.linspace(-3, 3, 13)  # in SDs of the wave
+WAVE_HEIGHTS = np.array([0.1, 0.2, 0.3, 0.45, 0.65, 1.0, 1.5, 2.2, 3.3])  # its SD, over that of a window's own noise
 BEYOND_NORMALS = 8.0  # the odds of a wave that is higher than the normals' fall with this power of its height
-UNKNOWN_HEIGHT, BEYOND_UNKNOWN = 0.5, 4.0  # the same, where too few normals cannot say
+UNKNOWN_HEIGHT, BEYOND_UNKNOWN = 0.5, 3.0  # the same, where too few normals cannot say
 
 # Most real karyotypes are detected at a purity of this many times a window's noise, or the waves that are allowed for.
 LIMIT_PER_NOISE, LIMIT_PER_WAVE = 1.7, 5.0
