@@ -8,10 +8,11 @@ from scipy.special import logsumexp
 
 from karyoflow.genotypes.depth import copies
 from karyoflow.genotypes.mixture import prior, sampler
+from karyoflow.genotypes.mixture.assignment import Assignment
 from karyoflow.genotypes.mixture.chain import sum_chain
 from karyoflow.genotypes.mixture.errors import entries
 from karyoflow.genotypes.mixture.errors.evidence import Evidence
-from karyoflow.genotypes.mixture.model import Assignment, Trial, fit_genotypes, iterate
+from karyoflow.genotypes.mixture.model import Trial, fit_genotypes, iterate
 from karyoflow.genotypes.mixture.moves import empty_move, merge_move, regraft_moves
 from karyoflow.genotypes.rates import measure_rates
 from karyoflow.genotypes.rdaclone.recover import remove_errors

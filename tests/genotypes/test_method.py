@@ -111,10 +111,7 @@ def test_lost_mutations_are_recovered():
     assert sum(len(result.lost(clone)) for clone in range(len(result.clones.names))) > 0
 
 
-KNOWN_FAULT = pytest.mark.xfail(reason="in 0/1 calls, a site with four times the usual dropout becomes a subclone")
-
-
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=KNOWN_FAULT), 2])
+@pytest.mark.parametrize("seed", range(3))
 def test_poor_sites_and_cells_make_no_clones_of_their_own(seed):
     scores, _, _ = scored(Design(3000, 20, 5, 0.01, 0.1, 0.1, rate_spread=0.6), seed)
     assert scores["clones"] == 5

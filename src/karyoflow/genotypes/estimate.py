@@ -8,9 +8,10 @@ import numpy as np
 
 from karyoflow.genotypes.depth.levels import Levels
 from karyoflow.genotypes.depth.place import LEAST_REGIONS, Placed, place_copy_number
+from karyoflow.genotypes.mixture.assignment import join_genotypes
 from karyoflow.genotypes.mixture.errors.evidence import Evidence
 from karyoflow.genotypes.mixture.germline import in_every_cell, root_at_trunk
-from karyoflow.genotypes.mixture.model import Mixture, join_genotypes
+from karyoflow.genotypes.mixture.model import Mixture, iterate
 from karyoflow.genotypes.mixture.moves import edge_support, without_vacant_nodes
 from karyoflow.genotypes.mixture.refine import refine
 from karyoflow.genotypes.result import Estimate, GenotypeMatrix, SiteModel, Start
@@ -33,6 +34,9 @@ def refined_estimate(
     everywhere = in_every_cell(evidence, mixture)
     mixture = root_at_trunk(evidence, mixture, everywhere, somatic)
     origin = np.select([matrix.germline(), everywhere & ~somatic], ["germline", "every_cell"], "somatic")
+    if evidence.poor_weights is not None:
+        evidence.sets_poor_aside = False
+        mixture = iterate(evidence, mixture)
     placed = _with_copy_number(matrix, evidence, mixture, params.genotype_min_cells)
     mixture = placed.mixture if placed else mixture
 

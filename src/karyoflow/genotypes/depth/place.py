@@ -9,8 +9,9 @@ import numpy as np
 from karyoflow.genotypes.depth.copies import Copies, call_copies, level_of, tree_score
 from karyoflow.genotypes.depth.levels import Levels, Spread
 from karyoflow.genotypes.depth.subclones import Subclone, find_subclones
+from karyoflow.genotypes.mixture.assignment import assign
 from karyoflow.genotypes.mixture.errors.evidence import Evidence
-from karyoflow.genotypes.mixture.model import Mixture, Move, Trial, assign, fit_genotypes
+from karyoflow.genotypes.mixture.model import Mixture, Move, Trial, fit_genotypes
 from karyoflow.genotypes.mixture.moves import merge_move, regraft_moves
 from karyoflow.genotypes.result import CopyNumber, RegionReads
 from karyoflow.model import Array

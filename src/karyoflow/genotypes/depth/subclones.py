@@ -29,7 +29,7 @@ _STRETCHES, _STRETCH_DRIFT = np.exp(np.linspace(-0.3, 0.3, 5)), 0.1
 _SHAPE_CELLS = 600  # shapes drift too, so no number of cells counts for more than this
 _TAIL_DRIFT = 0.6  # a clone may have this much more of the tail that the others have, with no change
 # The excess of cells this far below the mean over those as far above shows how often copies fail, by about half.
-_FAILED_LEVEL, _FAILING_MARGIN = 0.25, 3.0
+_FAILED_LEVEL, _FAILING_MARGIN, _LEAST_FAILING = 0.25, 3.0, 0.08
 _EDGES = np.linspace(-5, 5, 201)
 _CENTRES = (_EDGES[1:] + _EDGES[:-1]) / 2
 _OUTLIERS = 0.01
@@ -68,7 +68,7 @@ class _Clone:
         self._unit = called.scale[node] * called.baseline
         self._centred = spread.levels.values - spread.means[node]
         low, high = (self._inside @ (sign * self._centred > _FAILED_LEVEL) for sign in (-1, 1))
-        self._failing = _FAILING_MARGIN * max(np.quantile(low - high, 0.75), 0) / self._inside.sum()
+        self._failing = max(_FAILING_MARGIN * np.quantile(low - high, 0.75) / self._inside.sum(), _LEAST_FAILING)
         self._unusual = _covariance(self._inside, self._centred)
         if self._is_alone:
             return
@@ -113,7 +113,8 @@ class _Clone:
         if (self._called.copies[self._node] + change == self._inherited)[change != 0].all():
             price = _CHROM_NATS / 2  # the tree has this change already, and asks only whether all the cells do
         # Copies that fail look like a loss in a few cells, or like a gain in all the others.
-        failing = self._failing * (chroms == 1) * np.array([change.sum() < 0, change.sum() > 0])
+        is_last_copy = (self._called.copies[self._node] + change == 0)[change != 0].any()
+        failing = self._failing * (chroms == 1 or is_last_copy) * np.array([change.sum() < 0, change.sum() > 0])
         gain, by_bin, along = (self._by_peaks if self._is_alone else self._by_shape)(direction, failing)
         return Subclone(self._node, change, by_bin[_bins(along)], gain - price - _SPLIT_NATS)
 
@@ -157,6 +158,7 @@ class _Clone:
         fit = cells * np.log(without + np.multiply.outer(shares, with_it - without)) @ seen[filled]
         fit += move_priors + log_t(np.log(_STRETCHES) / _STRETCH_DRIFT)[:, None]
         unchanged, changed = np.split(fit, [3])
+        changed[harmless >= _SHARES] = -np.inf
         best, stretch, move = np.unravel_index(changed.argmax(), changed.shape)
         share = _SHARES[best]
         carried, not_carried = share * density(_CENTRES - 1), (1 - share) * density(_CENTRES)

@@ -55,7 +55,13 @@ def sum_chain(
                 source, result = posterior[node, state + 1], states[state, node, first:]
                 for lane in range(lanes):
                     result[lane] = source[lane] if source[lane] > 1e-12 else 0.0
-    return total, share, states, taken.sum(axis=3) * steps
+    expected = np.zeros((nodes, 3, 3))
+    for node in range(nodes):
+        for start in range(3):
+            for end in range(3):
+                for lane in range(_LANES):
+                    expected[node, start, end] += taken[node, start, end, lane] * steps[node, start, end]
+    return total, share, states, expected
 
 
 @kernel

@@ -6,15 +6,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from karyoflow.genotypes.mixture.assignment import assign
 from karyoflow.genotypes.mixture.errors.evidence import Evidence
 from karyoflow.genotypes.mixture.model import Mixture, fit_genotypes, iterate
 from karyoflow.model import Array
 from karyoflow.numerics.tree import keep_nodes
 
-# The root's cells could be the first clone's dropouts if they are under this share of it, and fit it nearly as well.
-_STRAY_SHARE, _STRAY_NATS = 0.05, 10.0
+# The root's cells could be the first clone's dropouts if they are under this share of all, and fit it nearly as well.
+_STRAY_SHARE, _STRAY_NATS = 0.05, 15.0
 # A matrix of calls for fewer cells is usually of sorted tumour cells, at sites already known to be somatic.
 _UNSORTED_CELLS = 250
+_ADAPTING_STEPS, _NEVER = 3, -1e4
+_LEAST_NORMAL_CELLS = 30
+# So few sites may as well be a tumour's first drivers, which a few cells that escaped the rest also carry.
+_FIRST_DRIVERS, _LEAST_NORMAL_SHARE, _HINT_NATS = 3, 0.05, 3.0
 _UNSEEN_CELLS = 1.5  # what a sample of no cells says of their share
 
 
@@ -26,14 +31,27 @@ def in_every_cell(evidence: Evidence, mixture: Mixture) -> Array:
     if len(trunks) != 1:
         return nowhere
     trunk, cells = trunks[0], mixture.cells
-    if cells.sizes[0] > _STRAY_SHARE * max(cells.sizes[trunk], _UNSEEN_CELLS):
+    if cells.sizes[0] > _STRAY_SHARE * max(cells.sizes.sum(), _UNSEEN_CELLS):
         return nowhere
-    rows = np.flatnonzero(cells.membership[:, 0])
-    characters = evidence.characters(genotypes)
-    advantage = evidence.weights[rows] @ (characters[0] - characters[trunk])
-    if np.sum(np.maximum(advantage - np.log(max(cells.sizes[trunk], 1)), 0)) > _STRAY_NATS:
+    if _evidence_for_root_cells(evidence, mixture) > _STRAY_NATS:
         return nowhere
     return (genotypes[trunk, :sites] > 0.5) & (genotypes[0, :sites] <= 0.5)
+
+
+def _evidence_for_root_cells(evidence: Evidence, mixture: Mixture) -> float:
+    """The nats lost if the root has no cells, once the error rates have adapted to that."""
+    scores = []
+    for root_is_open in (True, False):
+        adapted, refitted = evidence.copy(), mixture
+        for _ in range(_ADAPTING_STEPS):
+            closed = np.zeros(refitted.cells.membership.shape, np.float32)
+            closed[:, 0] = 0 if root_is_open else _NEVER
+            sizes, doublets = refitted.cells.sizes, refitted.cells.doublet.sum()
+            cells = assign(adapted, refitted.tree.genotypes, sizes, doublets, extra=closed)
+            adapted.fit(cells.membership, refitted.tree.genotypes)
+            refitted = fit_genotypes(adapted, mixture.prior, mixture.tree.parent, cells)
+        scores.append(refitted.score + adapted.baseline)
+    return scores[0] - scores[1]
 
 
 def root_at_trunk(evidence: Evidence, mixture: Mixture, everywhere: Array, somatic: Array) -> Mixture:
@@ -46,8 +64,13 @@ def root_at_trunk(evidence: Evidence, mixture: Mixture, everywhere: Array, somat
         return mixture
     if evidence.entries.is_hard and evidence.entries.cells < _UNSORTED_CELLS:
         return mixture
-    trunk, sizes = int(np.flatnonzero(mixture.tree.parent == 0)[0]), mixture.cells.sizes
-    if sizes[0] + _UNSEEN_CELLS > _STRAY_SHARE * sizes[trunk]:
+    trunk = int(np.flatnonzero(mixture.tree.parent == 0)[0])
+    sizes = mixture.cells.sizes
+    if sizes[trunk] < _LEAST_NORMAL_CELLS:
+        return mixture
+    if everywhere.sum() <= _FIRST_DRIVERS and (
+        sizes[trunk] < _LEAST_NORMAL_SHARE * sizes.sum() or _evidence_for_root_cells(evidence, mixture) > _HINT_NATS
+    ):
         return mixture
     kept = np.delete(np.arange(mixture.nodes), trunk)
     membership = mixture.cells.membership[:, kept]

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from karyoflow.genotypes.mixture.assignment import assign
 from karyoflow.genotypes.mixture.errors.evidence import Evidence
-from karyoflow.genotypes.mixture.model import Mixture, Move, Trial, assign, fit_genotypes, iterate, useful_nodes
+from karyoflow.genotypes.mixture.model import Mixture, Move, Trial, fit_genotypes, iterate, useful_nodes
 from karyoflow.model import Array
 from karyoflow.numerics.parallel import map_threads
 from karyoflow.numerics.tree import ancestry, keep_nodes
@@ -36,7 +37,7 @@ def without_vacant_nodes(evidence: Evidence, mixture: Mixture) -> Mixture:
     for _ in range(mixture.nodes):
         mixture = iterate(evidence, mixture)
         parent, cells = mixture.tree.parent, mixture.cells
-        likeliest = cells.membership.argmax(axis=1)[cells.doublet <= 0.5]
+        likeliest = cells.membership.argmax(axis=1)[cells.doublet + cells.poor <= 0.5]
         occupied = np.bincount(likeliest, minlength=mixture.nodes) > 0
         kept = useful_nodes(parent, occupied)
         if len(kept) == mixture.nodes and not cells.sizes[1:][~occupied[1:]].any():

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from karyoflow.genotypes.mixture.assignment import Assignment
 from karyoflow.genotypes.mixture.errors.entries import Entries
 from karyoflow.genotypes.mixture.errors.evidence import Evidence
-from karyoflow.genotypes.mixture.model import Assignment, fit_genotypes, settle
+from karyoflow.genotypes.mixture.model import fit_genotypes, iterate, settle
 from karyoflow.genotypes.mixture.prior import TreePrior
 from karyoflow.genotypes.mixture.search import Search
+from karyoflow.genotypes.mixture.thinning import thin
 from karyoflow.genotypes.result import GenotypeMatrix, Start
 from karyoflow.model import Array
 
@@ -20,18 +22,23 @@ _WALKS, _MOST_SWEEPS, _WALK_STEPS = 5, 200, 6e8  # a sweep takes cells x nodes x
 _HEAVY_NOISE = 0.5
 _LIKELIER_DROPOUT = 0.15  # share of mutated calls above which a site starts as mutated in that clone
 _SINGLE_CLONE_REFITS = 4
+_PANEL_CALLS = 3000  # a small panel has the odd sites of a large one, so its rare events pay as much
 
 
 def refine(matrix: GenotypeMatrix, start: Start, min_cells: int, rng: np.random.Generator, threads: int = 1) -> Search:
     """The best of the searches from several starts."""
     entries = Entries(matrix)
-    prior = TreePrior(entries.germline, len(entries.site) / entries.sites)
+    prior = TreePrior(entries.germline, max(len(entries.site) / entries.sites, _PANEL_CALLS * entries.is_panel))
     trunk, on_trunk = np.array([-1, 0]), np.ones(entries.cells, np.int64)
 
     def search_from(parent: Array, of_cell: Array, mutated: Array | None) -> Search:
         evidence, cells = Evidence(entries, threads), Assignment.certain(of_cell, len(parent))
         if mutated is None:
             evidence.learn_cautiously()
+        elif entries.is_panel and entries.sites <= _PANEL_SITES:
+            # Clusters of so few calls are made of their errors, and would teach that there are none.
+            first = iterate(evidence, fit_genotypes(evidence, prior, parent, cells))
+            return Search(evidence, first, min_cells, rng)
         else:
             evidence.fit(cells.membership, _with_homozygous(evidence, prior, parent, cells, mutated))
         return Search(evidence, fit_genotypes(evidence, prior, parent, cells), min_cells, rng)
@@ -50,7 +57,7 @@ def refine(matrix: GenotypeMatrix, start: Start, min_cells: int, rng: np.random.
     if entries.cells <= _FEW_CELLS and sweeps:
         best = best.wander(_WALKS, sweeps)
     best = best.shake() if is_small else best
-    return best.thin() if is_small and entries.cells > _FEW_CELLS else best
+    return thin(best) if entries.is_panel and (is_small or entries.sites <= _PANEL_SITES) else best
 
 
 def _better(first: Search, second: Search) -> Search:

@@ -5,23 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from copy import copy
-from itertools import chain
 
 import numpy as np
 
+from karyoflow.genotypes.mixture.assignment import Assignment
 from karyoflow.genotypes.mixture.errors.evidence import Evidence
-from karyoflow.genotypes.mixture.model import (
-    Assignment,
-    Mixture,
-    Move,
-    Trial,
-    assign,
-    fit_genotypes,
-    iterate,
-    refit,
-    settle,
-    useful_nodes,
-)
+from karyoflow.genotypes.mixture.model import Mixture, Move, Trial, fit_genotypes, iterate, refit, settle, useful_nodes
 from karyoflow.genotypes.mixture.moves import (
     edges_on_one_site,
     empty_move,
@@ -44,8 +33,7 @@ _ROUND_GAIN = 3.0  # nats
 _LEAST_GAIN = 0.05  # nats; more than rounding error
 _SPLIT_CREDIT = 8.0  # nats that a split may lose at first: EM has yet to bring it cells from other clones
 _SHAKE_CREDIT = 16.0
-_SPARE_NODES, _RESTLESS_CHANGES = 4, 3
-_DOUBTFUL_CHANGES, _DOUBTFUL_NODES, _ADAPTING_REFITS, _ADAPTING_NATS = 2, 4, 3, 200.0
+_SPARE_NODES = 4
 _SMALL_MARGIN = 0.5  # cells. Memberships are fractions, so a clone of two may add up to 1.9
 _REGRAFTS, _WIDE_REGRAFTS = (2, 1.5), (4, 4.0)  # places tried for each subtree, and the most extra changes they need
 
@@ -68,7 +56,7 @@ class Search:
             before = self.mixture.score
             self._split(plain=False)
             self.reshape()
-            self._prune()
+            self.prune()
             if self.mixture.score < before + _ROUND_GAIN:
                 break
         return self
@@ -76,12 +64,12 @@ class Search:
     def run(self) -> Search:
         idle, record = 0, -np.inf
         for number in progress(range(_MAX_ROUNDS), "Refining clones"):
-            self._settle()
+            self.settle()
             before, forced = self.mixture, any(map(self._too_small, range(self.mixture.nodes)))
             record = -np.inf if forced else max(record, self.score)
             self._split(plain=number % 2 == 1)
             self.reshape()
-            self._prune()
+            self.prune()
             if self.mixture.score < before.score and not forced:
                 self.mixture = before
             log.debug("Round %d: %d nodes, %.1f nats gained", number + 1, self.mixture.nodes, self.score - record)
@@ -91,7 +79,7 @@ class Search:
                 break
         if self.mixture.nodes >= MAX_NODES:
             log.warning("The search stopped at %d clones, its limit. Raise --genotype-min-cells for fewer.", MAX_NODES)
-        self._settle()
+        self.settle()
         return self
 
     def shake(self) -> Search:
@@ -101,15 +89,15 @@ class Search:
         """
         best = self
         for _ in range(_MAX_ROUNDS):
-            rival = best._copy()
+            rival = best.copy()
             rival.evidence.make_plain()
             rival.mixture = iterate(rival.evidence, refit(rival.evidence, rival.mixture))
             rival._split(plain=True, wide=True)
             for _ in range(2):
-                rival._settle()
+                rival.settle()
                 rival.reshape(wide=True)
-                rival._prune()
-            best._settle(2)
+                rival.prune()
+            best.settle(2)
             gain = rival.score - best.score
             log.debug("Shaken: %d nodes, %.1f nats gained", rival.mixture.nodes, gain)
             best = rival if gain > 0 else best
@@ -117,60 +105,8 @@ class Search:
                 break
         return best
 
-    def thin(self) -> Search:
-        """Merge the clones that are not needed once the error model has adapted to their absence.
-
-        A move is first judged after one step of that, which with reads can leave a hundred nats to win back.
-        """
-        best = self
-        best._settle(_ADAPTING_REFITS)
-        for _ in range(self.mixture.nodes):
-            control = best._copy()  # with thousands of cells, further steps alone gain tens of nats
-            control._settle(_ADAPTING_REFITS)
-            rivals = chain(map(best._as_artefact, best._restless_sites()), map(best._without, best._doubtful_nodes()))
-            simpler = next((rival for rival, allowance in rivals if rival.score + allowance > control.score), None)
-            if simpler is None:
-                return control
-            best = simpler
-        return best
-
-    def _restless_sites(self) -> list[int]:
-        """Those that are gained or lost on three edges or more, with the most restless first."""
-        tree = self.mixture.tree
-        mutated = tree.genotypes[:, : self.evidence.entries.sites] > 0.5
-        changes = (mutated != mutated[tree.parent.clip(0)]).sum(axis=0)
-        return [int(site) for site in np.argsort(-changes)[:_DOUBTFUL_NODES] if changes[site] >= _RESTLESS_CHANGES]
-
-    def _as_artefact(self, site: int) -> tuple[Search, float]:
-        """With all of a site's mutated calls put down to error. Its clones hold each other up, so must go together."""
-        rival, genotypes = self._copy(), self.mixture.tree.genotypes.copy()
-        genotypes[:, site :: self.evidence.entries.sites] = 0
-        rival.evidence.fit(self.mixture.cells.membership, genotypes)
-        cells = assign(rival.evidence, genotypes, self.mixture.cells.sizes, self.mixture.cells.doublet.sum())
-        rival.mixture = fit_genotypes(rival.evidence, self.mixture.prior, self.mixture.tree.parent, cells)
-        for _ in range(2):
-            rival._prune()
-            rival.reshape()
-            rival._settle()
-        return rival, -_ROUND_GAIN
-
-    def _doubtful_nodes(self) -> list[int]:
-        """Those that differ from their parents at a site or two, with the weakest first."""
-        mixture, mutated = self.mixture, self.mixture.tree.genotypes > 0.5
-        close = np.flatnonzero((mutated != mutated[mixture.tree.parent.clip(0)]).sum(axis=1) <= _DOUBTFUL_CHANGES)[1:]
-        gains = np.array([Trial(self.evidence, mixture, merge_move(mixture, [node])).gain for node in close])
-        return [int(close[place]) for place in np.argsort(-gains)[:_DOUBTFUL_NODES] if gains[place] > -_ADAPTING_NATS]
-
-    def _without(self, node: int) -> tuple[Search, float]:
-        """With a node merged into its parent; and the nats that it may lose, if only germline sites mark the node."""
-        mixture, rival = self.mixture, self._copy()
-        rival.mixture = Trial(self.evidence, mixture, merge_move(mixture, [node])).accept()
-        rival._settle(_ADAPTING_REFITS)
-        states = self.evidence.states(mixture.tree.genotypes[[node, mixture.tree.parent[node]]]).argmax(axis=0)
-        is_somatic = (states[0] != states[1])[~mixture.prior.germline].any()
-        return rival, 0.0 if is_somatic else mixture.prior.germline_nats
-
-    def _copy(self) -> Search:
+    def copy(self) -> Search:
+        """One that can go on without changing this."""
         other = copy(self)
         other.evidence = self.evidence.copy()
         return other
@@ -181,7 +117,7 @@ class Search:
         parent = np.r_[self.mixture.tree.parent, self._rng.integers(self.mixture.nodes, size=spare)]
         of_cell = self.mixture.cells.membership.argmax(axis=1)
         for number in range(walks):
-            rival = best._copy()
+            rival = best.copy()
             if number % 2 and rival.evidence.entries.is_hard:  # with reads, plain rates would invent mutations
                 rival.evidence.make_plain()
             weights = rival.evidence.weights[:, : self.evidence.entries.sites]
@@ -191,8 +127,8 @@ class Search:
             cells = Assignment.certain(np.searchsorted(kept, of_cell), len(kept))
             rival.mixture = fit_genotypes(rival.evidence, best.mixture.prior, keep_nodes(parent, kept), cells)
             for _ in range(2):
-                rival._settle()
-                rival._prune()
+                rival.settle()
+                rival.prune()
                 rival.reshape()
             log.debug("Walked: %d nodes, %.1f nats gained", rival.mixture.nodes, rival.score - best.score)
             best = max(best, rival, key=lambda search: search.score)
@@ -202,7 +138,7 @@ class Search:
         reach = _WIDE_REGRAFTS if wide else _REGRAFTS
         self._sweep(lambda node, _: regraft_moves(self.mixture, node, *reach) if node else [])
 
-    def _settle(self, refits: int = 1) -> None:
+    def settle(self, refits: int = 1) -> None:
         self.mixture = settle(self.evidence, self.mixture, refits)
 
     def _split(self, plain: bool, wide: bool = False) -> None:
@@ -221,7 +157,7 @@ class Search:
             lambda _: -(_SHAKE_CREDIT if wide else _SPLIT_CREDIT),
         )
 
-    def _prune(self) -> None:
+    def prune(self) -> None:
         """Open the inferred ancestors to cells, if that helps, then remove what the data do not need."""
         before = self.mixture
         for reopen in (True, False):

@@ -33,6 +33,7 @@ class Split:
     rows: Array  # the cells of the old clone
     leaving: Array  # (rows,) probability of belonging to the new one
     may_drop_sites: bool
+    gained: Array  # the columns that the new clone has and the old one has not
 
 
 def find_split(
@@ -48,6 +49,7 @@ def find_split(
     openness = np.maximum(free, _IRREGULAR_ODDS)[:, None]
     flips = weigh(rows) * np.where(own > 0.5, np.float32(-1), np.float32(1))
     share = mixture.cells.membership[rows, node][:, None]
+    telling = np.arange(len(own))
     if flips.shape[1] > _MAX_SITES:
         telling = np.sort(
             np.argsort(-(((flips * (flips > 0)).T @ share) * openness).ravel(), kind="stable")[:_MAX_SITES]
@@ -64,22 +66,32 @@ def find_split(
     ranked = ranked[np.minimum(left, share.sum() - left)[ranked] > 0.5]
     division = leaving[:, ranked].T > 0.5
     ranked = ranked[distinct_rows(division ^ division[:, :1])[0][:_PROPOSALS]]
+    gained = (own <= 0.5)[:, None] & (changed[0] > 0.5)
     if len(rows) <= _FEW_CELLS:
-        return [Split(rows, leaving[:, start], True) for start in ranked]
+        return [Split(rows, leaving[:, start], True, telling[gained[:, start]]) for start in ranked]
     if changed[..., ranked[:1]].sum() >= _FEW_SITES and not thorough:
         ranked = ranked[:1]
     promising = ranked[gains[ranked] > (_THOROUGH_NATS if thorough else _PROMISING_NATS)]
     lacking = own @ changed[0] + (1 - own) @ changed[1]  # mutations that the old clone has and the new one has not
-    return [Split(rows, leaving[:, start], bool(lacking[start] > 0.5)) for start in promising]
+    return [
+        Split(rows, leaving[:, start], bool(lacking[start] > 0.5), telling[gained[:, start]]) for start in promising
+    ]
 
 
 def split_moves(mixture: Mixture, node: int, split: Split) -> list[Move]:
-    """The new clone as a child of the old one and, if it may lack some of its mutations, as its parent or sister."""
+    """The new clone as a child of the old one and, if it may lack some of its mutations, as its parent or sister.
+
+    As a child, it may also take over the other children that already have its mutations.
+    """
     parent, new = mixture.tree.parent, len(mixture.tree.parent)
     trees = [np.r_[parent, node]]
     if split.may_drop_sites and node:
         trees += [np.r_[parent, parent[node]], np.r_[parent, new + 1, parent[node]]]
         trees[1][node], trees[2][node] = new, new + 1
+    shared = mixture.tree.genotypes[:, split.gained].sum(axis=1)
+    heirs = (parent == node) & (shared > len(split.gained) / 2)
+    if heirs.any():
+        trees.append(np.r_[np.where(heirs, new, parent), node])
     moves = []
     for tree in trees:
         cells = mixture.cells.take(split.rows, len(tree))

@@ -20,6 +20,9 @@ from karyoflow.genotypes.mixture.errors.rates import (
     DIRECTION,
     DROPOUT,
     FALSE_POSITIVE,
+    PANEL_DROPOUT,
+    PANEL_FALSE_POSITIVE,
+    Belief,
     Rate,
     expected_rate,
     fit_direction,
@@ -28,10 +31,17 @@ from karyoflow.genotypes.mixture.errors.rates import (
 from karyoflow.genotypes.mixture.errors.signal import ALT_ONLY, BOTH, REF_ONLY, STRAY_ALT, STRAY_REF, Signal
 from karyoflow.model import Array
 
-_WHOLE_PRIOR = (1.0, 9.0)  # s: the false positives that show no reference allele
+_WHOLE_PRIOR = (2.0, 78.0)  # s: the false positives that show no reference allele
 _HOMOZYGOUS_PRIOR = np.array([0.5, 2.0, 147.5])  # r, h and the rest: as rare as false positives
 _LINK_PRIOR, _LINK_STEPS = (1.0, 1.0), 8
+_LEAST_SOUNDNESS = 0.25
+_HIGH_DROPOUT = 0.5  # more is as likely to be unmutated cells beside homozygous ones
 _LINK_NATS = 7.0  # what a link costs to describe
+
+
+def _beliefs(entries: Entries) -> tuple[Belief, Belief]:
+    """Of false positives, and of dropout."""
+    return (PANEL_FALSE_POSITIVE, PANEL_DROPOUT) if entries.is_panel else (FALSE_POSITIVE, DROPOUT)
 
 
 @dataclass(frozen=True)
@@ -47,7 +57,7 @@ class Alleles:
 
     @classmethod
     def expected(cls, entries: Entries) -> Alleles:
-        rates = [expected_rate(belief, entries.sites) for belief in (FALSE_POSITIVE, DROPOUT, DIRECTION)]
+        rates = [expected_rate(belief, entries.sites) for belief in (*_beliefs(entries), DIRECTION)]
         direction, whole = (None, 0.0) if entries.is_binary else (rates[2], float(beta_mean(0, 0, _WHOLE_PRIOR)))
         link = np.zeros(len(entries.patterns.site))
         homozygous = _HOMOZYGOUS_PRIOR / _HOMOZYGOUS_PRIOR.sum()
@@ -94,7 +104,8 @@ class Alleles:
         own = self.direction.site
         usual = beta_mean(np.zeros_like(own), 0, other.direction.prior)
         explained = self.dropout.site * np.minimum(own / usual, (1 - own) / (1 - usual))
-        dropout = replace(other.dropout, site=explained / (explained + 1 - self.dropout.site))
+        share = explained / (explained + 1 - self.dropout.site)
+        dropout = replace(other.dropout, site=share.clip(max=max(_HIGH_DROPOUT, self.dropout.overall)))
         return replace(other, dropout=dropout, direction=replace(other.direction, site=usual))
 
     def refit(self, entries: Entries, outcomes: Array, biases: Array | None) -> Alleles:
@@ -102,10 +113,13 @@ class Alleles:
         unmutated, heterozygous = (np.array([entries.by_site(counts) for counts in of.T]) for of in outcomes[:2])
         false = unmutated[STRAY_ALT] + unmutated[ALT_ONLY]
         dropped = heterozygous[REF_ONLY] + heterozygous[ALT_ONLY]
+        of_false, of_dropout = _beliefs(entries)
+        # An amplicon that fails in most cells has often lost an allele in the others, where 2s then show it.
+        soundness = entries.coverage.clip(_LEAST_SOUNDNESS) if entries.is_panel and self.direction else None
         fitted = replace(
             self,
-            false_positive=fit_rate(FALSE_POSITIVE, false, unmutated[REF_ONLY]),
-            dropout=fit_rate(DROPOUT, dropped, heterozygous[BOTH]),
+            false_positive=fit_rate(of_false, false, unmutated[REF_ONLY]),
+            dropout=fit_rate(of_dropout, dropped, heterozygous[BOTH], soundness),
         )
         if self.direction is None:
             return fitted

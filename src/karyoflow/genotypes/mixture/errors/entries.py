@@ -26,6 +26,8 @@ _FEW_READS, FIRST_SHARE = 6, 6
 SHARE_EDGES = np.array([0, 0.015, 0.05, 0.12, 0.25, 0.4, 0.6, 0.75, 0.88, 0.95, 0.985, 1])
 CALL_OF_CONTEXT = np.r_[0, 1, 2, 0, 1, 2, np.digitize(SHARE_EDGES[:-1], [0.1, 0.85])]
 CONTEXTS = len(CALL_OF_CONTEXT)
+# Many cells at few sites come from droplets, in which a panel is amplified straight from each cell.
+_PANEL_CELLS, _PANEL_SITES = 500, 500
 _DENSE = 0.15  # share of entries from which dense products are the quicker
 
 
@@ -55,6 +57,9 @@ class Entries:
         self.codes, code = _compact(code, _CODES)
         self.is_hard = bool(self.codes.max() < FIRST_READS)
         self.is_binary = bool(self.codes.max() < 2)
+        self.is_panel = self.cells >= _PANEL_CELLS and self.sites <= _PANEL_SITES
+        covered = np.bincount(site, minlength=self.sites)
+        self.coverage = covered / covered.max()  # (sites,) as a share of the best site's
 
         self.leader = _leaders(matrix.loci, np.bincount(site, (call >= 0) & (CALL_OF_CONTEXT[call] > 0), self.sites))
         self.followers = np.flatnonzero(self.leader >= 0)

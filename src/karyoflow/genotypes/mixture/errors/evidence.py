@@ -17,11 +17,10 @@ from copy import copy
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import expit, logit, logsumexp
 
-from karyoflow.genotypes.mixture.counts import beta_mean
 from karyoflow.genotypes.mixture.errors import kernels
 from karyoflow.genotypes.mixture.errors.alleles import Alleles
+from karyoflow.genotypes.mixture.errors.doublets import doublet_weights
 from karyoflow.genotypes.mixture.errors.entries import Entries, Matrix
 from karyoflow.genotypes.mixture.errors.rates import cell_factors
 from karyoflow.genotypes.mixture.errors.signal import ALT_ONLY, BOTH, REF_ONLY, Signal
@@ -34,7 +33,7 @@ _DROPOUT_CALLS = (100.0, 20.0)
 _ROLES_OF_CALLS = np.array([[1, 0, 0], [0, 1, 1], [1, 0, 0], [0, 1, 0], [0, 0, 1]], np.float32)
 _SIGNAL_STEPS = 2
 # A few percent of a panel's cells lose an allele nearly everywhere, and have too few calls for a rate of their own.
-_POOR_DROPOUT, _POOR_PRIOR, _POOR_STEPS, _PANEL_CALLS = 30.0, (1.0, 49.0), 10, 100
+_POOR_DROPOUT = 30.0  # times the odds
 
 
 class Evidence:
@@ -46,17 +45,17 @@ class Evidence:
         self.factors, self._factor_cost = np.ones((entries.cells, 2)), 0.0  # on false positives, and on dropout
         self.layers = 1 if entries.is_binary else 2
         self.genotype_columns = self.layers * entries.sites
-        self.poor = np.zeros(entries.cells, np.float32)  # the probability that each cell amplified poorly
-        self._has_poor_cells = self.layers > 1 and len(entries.site) <= _PANEL_CALLS * entries.cells
-        self._counts_are_calls = entries.is_hard and not len(entries.followers) and not self._has_poor_cells
+        self._counts_are_calls = entries.is_hard and not len(entries.followers)
         if self._counts_are_calls:
             calls = entries.codes[entries.patterns.code][entries.pattern]
             self._counts = _tidy(
                 entries.spread([(calls == call).astype(np.float32) for call in range(self.layers + 1)])
             )
         self._roles = _ROLES_OF_CALLS[:, : self.layers + 1] if self._counts_are_calls else np.eye(5, dtype=np.float32)
+        self.doublet_weights: Matrix | None = None  # what adds to the weights in a droplet with two cells
+        self.poor_weights: Matrix | None = None  # the weights of a cell that amplified poorly
+        self.sets_poor_aside = True  # so that they found no clone, and teach no rate
         self._reweigh()
-        self._recount()
 
     def copy(self) -> Evidence:
         """One that can be fitted without changing this."""
@@ -79,8 +78,7 @@ class Evidence:
 
     def fit(self, membership: Array, genotypes: Array, reads_too: bool = True) -> None:
         """Learn the error model from `membership` (cells, nodes) and `genotypes` (nodes, columns)."""
-        entries, states, sizes = self.entries, self.states(genotypes), membership.sum(axis=0)
-        membership = membership * (1 - self.poor[:, None])
+        entries, states = self.entries, self.states(genotypes)
         if len(entries.followers):
             states = np.r_[states, (states[1] * states[1][:, entries.leader])[None]]
         elif entries.is_binary:
@@ -96,11 +94,7 @@ class Evidence:
         if len(entries.followers):
             self.alleles = self.alleles.relink(entries, self.signal, found[3])
         self._fit_cells(*self._tally(membership, states[:2])[1].transpose(1, 2, 0))
-        if self._has_poor_cells:
-            self._allow_for_poor_cells(genotypes, sizes)
-        else:
-            self._reweigh()
-        self._recount()
+        self._reweigh()
 
     def learn_cautiously(self) -> None:
         """Learn only what needs no clones: the links, and the dropout that takes both alleles alike."""
@@ -109,17 +103,15 @@ class Evidence:
         self.alleles = self.alleles.cautious(self.entries)
         self.factors, self._factor_cost = np.ones_like(self.factors), 0.0
         self._reweigh()
-        self._recount()
 
     def make_plain(self) -> None:
         """Forget, until the next fit, what a clone that has yet to be found might have taught the error model."""
         self.alleles, self.signal.likelihood = self.alleles.plain(), self.signal.plain()
         self._reweigh()
-        self._recount()
 
     def plain_weights(self) -> Matrix:
         """The weights under rates in which no clone can hide."""
-        return self._weigh(self.alleles.plain(), self.signal.plain(), self._poor_factors())[0]
+        return self._weigh(self.alleles.plain(), self.signal.plain(), np.ones_like(self.factors))[0]
 
     def pool(self, rows: Array, membership: Array) -> Array:
         """(nodes, columns): the weights of `rows`, then their counts of each outcome, summed by `membership`."""
@@ -185,40 +177,24 @@ class Evidence:
         self.factors, self._factor_cost = np.c_[on_false, on_dropout], false_cost + dropout_cost
 
     def _reweigh(self) -> None:
-        self.weights, unmutated = self._weigh(self.alleles, self.signal.likelihood, self.factors * self._poor_factors())
+        self.weights, unmutated = self._weigh(self.alleles, self.signal.likelihood, self.factors)
         # What scores are relative to: the log likelihood if nothing were mutated, with the error model's prior.
         self.baseline = unmutated - self.alleles.surprise - self.signal.cost - self._factor_cost
-
-    def _poor_factors(self) -> Array:
-        return np.array([1, _POOR_DROPOUT]) ** self.poor[:, None]
-
-    def _allow_for_poor_cells(self, genotypes: Array, sizes: Array) -> None:
-        """Judge each cell's quality over all the clones, and charge the bound for taking one value of it."""
-        characters, log_shares = self.characters(genotypes).T, np.log((sizes + 0.5) / (sizes + 0.5).sum())
-
-        def log_likelihood(weights: Matrix) -> Array:
-            return logsumexp(weights @ characters + log_shares, axis=1)
-
-        sound, poor = (
-            log_likelihood(self._weigh(self.alleles, self.signal.likelihood, self.factors * [1, odds])[0])
-            for odds in (1, _POOR_DROPOUT)
-        )
-        for _ in range(_POOR_STEPS):
-            share = beta_mean(self.poor.sum(), len(poor), _POOR_PRIOR)
-            self.poor = expit(poor - sound + logit(share)).astype(np.float32)
-        self._reweigh()
-        exact = np.logaddexp(sound + np.log1p(-share), poor + np.log(share)) - log_likelihood(self.weights)
-        self.baseline += float(exact.sum() + _POOR_PRIOR[1] * np.log1p(-share))
+        if self.entries.is_panel and self.layers > 1:
+            self.doublet_weights = doublet_weights(self.entries, self.signal, self.alleles)
+            self.poor_weights = self._weigh(self.alleles, self.signal.likelihood, self.factors, _POOR_DROPOUT)[0]
+        self._recount()
 
     def _recount(self) -> None:
         if not self._counts_are_calls:
             clean, mutated, _ = self.alleles.posteriors(self.entries, self.signal.likelihood).astype(np.float32)
             own = (1 - self.alleles.link).astype(np.float32)  # a repeated outcome says nothing of the site's rates
             roles = [clean[:, REF_ONLY], 1 - clean[:, REF_ONLY], *(own * mutated[:, [REF_ONLY, BOTH, ALT_ONLY]].T)]
-            sound = np.repeat(1 - self.poor, np.diff(self.entries.starts))
-            self._counts = self.entries.spread([role[self.entries.pattern] * sound for role in roles])
+            self._counts = self.entries.spread([role[self.entries.pattern] for role in roles])
 
-    def _weigh(self, alleles: Alleles, likelihood: Array, factors: Array) -> tuple[Matrix, float]:
+    def _weigh(
+        self, alleles: Alleles, likelihood: Array, factors: Array, poorness: float = 1.0
+    ) -> tuple[Matrix, float]:
         """The weights, and the log likelihood if nothing were mutated."""
         entries = self.entries
         priors = alleles.outcome_priors()[:, entries.patterns.site]
@@ -229,7 +205,7 @@ class Evidence:
             terms[:, state] = np.c_[
                 rate / (1 - rate), likelihood[:, faithful], (errors * likelihood) @ np.ones(5) / rate
             ]
-        found = kernels.likelihoods(entries.starts, entries.pattern, terms, factors.astype(np.float32))
+        found = kernels.likelihoods(entries.starts, entries.pattern, terms, factors.astype(np.float32), poorness)
         linked = None
         if len(entries.followers):
             linked = np.zeros(len(entries.site), np.float32)

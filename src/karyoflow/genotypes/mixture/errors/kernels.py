@@ -43,11 +43,12 @@ def tally(
 
 
 @kernel
-def likelihoods(starts: Array, pattern: Array, terms: Array, factors: Array) -> Array:
+def likelihoods(starts: Array, pattern: Array, terms: Array, factors: Array, poorness: float) -> Array:
     """(2, entries) each entry's likelihood if unmutated, and if heterozygous.
 
     `terms` (patterns, 2, 3) has, for each of the two: the odds of its error, and the likelihoods without and with it.
     `factors` (cells, 2) multiply the odds. A call may be worthless, but never means its opposite.
+    `poorness` multiplies the odds of dropout once more, and leaves the unmutated likelihood as it is.
     """
     found = np.empty((2, len(pattern)), np.float32)
     for cell in range(len(factors)):
@@ -55,6 +56,7 @@ def likelihoods(starts: Array, pattern: Array, terms: Array, factors: Array) -> 
             row = np.uint32(pattern[entry])
             dropout = min(terms[row, 1, 0] * factors[cell, 1], _MOST_ODDS)
             false = min(terms[row, 0, 0] * factors[cell, 0], _MOST_ODDS, 1 / dropout)
+            dropout = min(dropout * poorness, _MOST_ODDS)
             found[0, entry] = (terms[row, 0, 1] + false * terms[row, 0, 2]) / (1 + false)
             found[1, entry] = (terms[row, 1, 1] + dropout * terms[row, 1, 2]) / (1 + dropout)
     return found

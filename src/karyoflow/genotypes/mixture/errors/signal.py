@@ -42,6 +42,7 @@ _BIAS_SCALE = 0.15  # of its log odds. Most sites are even, but long insertions 
 _CONCENTRATIONS = (1.4, 2.5, 4, 7, 12, 20, 40, 150)
 _RICH_CELLS, _ANCHOR_CELLS, _MIXTURE_STEPS = 200, 2.0, 25
 _SAME_READS = 50.0  # concentration of a site's share around its leader's
+_TWO_CELLS = 30.0  # the highest concentration in a doublet, whose cells do not amplify alike
 _PRIOR_SITES = 5.0  # sites' worth of the starting priors
 _LEAST = 1e-20  # likelihood
 _BLOCK_VALUES = 2_000_000
@@ -113,6 +114,10 @@ class Signal:
         self._both = _Grid(
             shapes[apart], -np.abs(logit(bias[apart])) / _BIAS_SCALE, concentration[apart], entries.sites, alt, ref
         )
+        self._doublet_tables = [
+            _log_beta_binomial(alt, ref, *_of_two_cells(self._both.shapes, alleles).T).clip(np.log(_LEAST))
+            for alleles in ((1, 2, 3) if entries.is_panel else ())
+        ]
         share = (SHARE_EDGES[1:] + SHARE_EDGES[:-1]) / 2
         self._at_share = np.exp(_log_beta_binomial(alt, ref, _SAME_READS * share, _SAME_READS * (1 - share)))
         for outcome, counts in ((STRAY_ALT, (alt, ref)), (STRAY_REF, (ref, alt))):
@@ -165,6 +170,14 @@ class Signal:
             repeats[:, rows] = self._at_share[code, share], self._at_share[code, -1 - share]
         return repeats
 
+    def in_doublets(self) -> Array:
+        """(3, patterns) the likelihood of BOTH when one, two or three of four alleles are the alternate."""
+        likelihoods = np.tile(self.likelihood[:, BOTH], (3, 1))
+        if self.has_reads:
+            for likelihood, log_table in zip(likelihoods, self._doublet_tables, strict=True):
+                self._mix(likelihood, self._both.weights, log_table)
+        return likelihoods
+
     def errors(self) -> Array:
         """(sites,) the share of reads that show the wrong allele."""
         return self._error.weights @ (self._error.shapes[:, 0] / self._error.shapes.sum(axis=1))
@@ -183,16 +196,24 @@ class Signal:
 
     def _fill(self, likelihood: Array, error_weights: Array) -> None:
         direct, mirrored = np.split(self._error.log_table, 2)
-        for outcome, weights, log_table in (
-            (REF_ONLY, error_weights, direct),
-            (ALT_ONLY, error_weights, mirrored),
-            (BOTH, self._both.weights, self._both.log_table),
-        ):
-            table = np.exp(log_table.T)
-            for sites in chunks(len(weights), max(_BLOCK_VALUES // len(log_table), 1)):
-                rows = slice(*np.searchsorted(self._site, [sites.start, sites.stop]))
-                by_code = weights[sites] @ table
-                likelihood[self._rows[rows], outcome] = by_code[self._site[rows] - sites.start, self._code[rows]]
+        self._mix(likelihood[:, REF_ONLY], error_weights, direct)
+        self._mix(likelihood[:, ALT_ONLY], error_weights, mirrored)
+        self._mix(likelihood[:, BOTH], self._both.weights, self._both.log_table)
+
+    def _mix(self, likelihood: Array, weights: Array, log_table: Array) -> None:
+        """Set `likelihood` (patterns,), where there are reads, to the mean of a grid's under the sites' weights."""
+        table = np.exp(log_table.T)
+        for sites in chunks(len(weights), max(_BLOCK_VALUES // len(log_table), 1)):
+            rows = slice(*np.searchsorted(self._site, [sites.start, sites.stop]))
+            by_code = weights[sites] @ table
+            likelihood[self._rows[rows]] = by_code[self._site[rows] - sites.start, self._code[rows]]
+
+
+def _of_two_cells(shapes: Array, alternates: int) -> Array:
+    """The beta shapes (grid, 2) of four alleles, from those of two. Each allele adds its own shape."""
+    summed = shapes * [alternates, 4 - alternates]
+    concentration = summed.sum(axis=1, keepdims=True)
+    return summed * _TWO_CELLS / (_TWO_CELLS + concentration)
 
 
 def _fixed_likelihoods(codes: Array) -> Array:
