@@ -1,147 +1,147 @@
-"""Genotype accuracy and cost on simulations: outside cases, fresh seeds, harder designs and large sizes."""
+"""Genotype results on the Tapestri leukaemias that COMPASS distributes, as they are and with events planted in them."""
 
 import argparse
-import json
-import subprocess
-import sys
-import tempfile
+import logging
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import KARYOFLOW, measure, parse_options, print_table
+from benchmarks.common import parse_options, print_table
+from karyoflow.formats.genotypes import read_genotypes
 from karyoflow.genotypes.method import call_genotypes
-from karyoflow.model import Clones
-from karyoflow.numerics.tree import ancestry
+from karyoflow.genotypes.result import GenotypeMatrix, Loci
 from karyoflow.params.genotypes import GenotypeParams
-from karyoflow.simulate.demo_genotypes import read_result, write_calls
-from karyoflow.simulate.genotypes import Design, score, simulate
-from karyoflow.simulate.genotypes_panel import Panel, simulate_panel, write_compass
 
-CASES = {
-    "snv_centre": Design(),
-    "snv_false_positive": Design(false_positive=0.4),
-    "snv_false_negative": Design(false_negative=0.4),
-    "snv_missing": Design(missing=0.8),
-    "snv_small": Design(200, 60, 6, 0.005, 0.3),
-}
-_REALISTIC = Design(1000, 200, 15, 0.01, 0.2, 0.2)
-HARDER = {
-    "10% doublets": replace(_REALISTIC, doublets=0.1),
-    "uneven, with losses and doublets": replace(_REALISTIC, doublets=0.05, losses=0.1, unevenness=1, rate_spread=0.6),
-    "panel: 5,000 cells, 20 sites": Design(5000, 20, 8, 0.01, 0.1, 0.1, doublets=0.05, unevenness=0.7, rate_spread=0.6),
-    "genomes: 60 cells, 3,000 sites": Design(60, 3000, 25, 0.02, 0.3, 0.4, unevenness=1, rate_spread=0.3),
-    "one mutation an edge": Design(500, 40, 41, 0.001, 0.2, 0.1),
-}
-METHODS = {"default": [], "no refinement": ["--no-refine"]}
-SIZES = [Design(), Design(5000, 2000, 100), Design(50_000, 100, 20)]
-SPARSE = Design(3000, 20_000, 20, 0.01, 0.2, 0.95)
-LARGE_SIZES = [SPARSE, Design(30_000), replace(HARDER["genomes: 60 cells, 3,000 sites"], sites=30_000)]
-SEEDS = range(100, 105)
+PARAMS = GenotypeParams()
+HOTSPOT = re.compile(
+    r"DNMT3A p.R882|IDH1 p.R132|IDH2 p.R1[47]|NPM1 p.|[NK]RAS p.[GQ](12|13|61)|SRSF2 p.P95|FLT3 p.D835"
+    r"|SF3B1 p.K(666|700)|U2AF1 p.(S34|Q157)|JAK2 p.V617|KIT p.D816"
+)
+PLANTED_SHARE = 0.35  # of the largest clone
 
 
-def run(calls, outdir, flags=()):
-    return measure([*KARYOFLOW, "genotypes", calls, "--outdir", outdir, "--threads", 1, *flags])
+def somatic_calls(matrix):
+    """A plain matrix of the rare variants: their positions are known, but not that they are somatic."""
+    kept = np.flatnonzero(~(matrix.loci.frequency >= 1e-4))
+    loci = Loci.at(matrix.loci.chrom[kept], matrix.loci.pos[kept])
+    return GenotypeMatrix(matrix.cells, [matrix.sites[site] for site in kept], matrix.calls[:, kept].copy(), loci=loci)
 
 
-def outside_cases(data):
-    for case in CASES:
-        folder = data / "simulated" / case
-        for method, flags in METHODS.items():
-            with tempfile.TemporaryDirectory() as out:
-                cost = run(folder / "genotypes.tsv.gz", out, flags)
-                scores = json.loads(
-                    subprocess.check_output([sys.executable, data.parent / "score.py", "genotypes", folder, out])
-                )
-            picked = {name: scores[name] for name in ("error", "clone_ari", "lineage_f1")}
-            yield {"case": case, "method": method, **picked, "clones": int(scores["clones"]), "CPU s": cost.cpu_s}
+def faults(result):
+    """What is seldom true of a leukaemia, and so counts errors: the sites of which each thing holds."""
+    sites, calls = np.array(result.observed.sites), result.observed.calls
+    after = result.clone_genotypes > 0
+    before = after[result.clones.parent.clip(0)]
+    hotspot = np.array([bool(HOTSPOT.match(site)) for site in sites])
+    called, kept = (calls > 0).sum(axis=0), (result.genotypes > 0).sum(axis=0)
+    holds = {
+        "at a hotspot is lost": (before & ~after).any(axis=0) & hotspot,
+        "at a hotspot is germline": after[0] & hotspot,
+        "arises twice": (after & ~before).sum(axis=0) > 1,
+        "called in 1% is erased": (called > 0.01 * len(calls)) & (kept < called / 2),
+    }
+    return {fault: sites[mask & ~result.observed.germline()].tolist() for fault, mask in holds.items()}
 
 
-def oracle_ari(matrix, truth, design):
-    """What assigning the cells reaches when the true genotypes, clone sizes and overall rates are known."""
-    positive, negative = design.false_positive, design.false_negative
-    weights = np.log([negative / (1 - positive), (1 - negative) / positive, 1])[matrix.calls]
-    of_cell = (weights @ truth.clone_genotypes.T + np.log(np.bincount(truth.of_cell))).argmax(axis=1)
-    return score(truth, truth.genotypes, Clones([""] * design.clones, truth.parent, of_cell, None))["clone_ari"]
+def plant(result, kind, rng):
+    """The input with one event in part of the largest clone, and a test for it; or None if there is no place."""
+    matrix, clone = result.observed, 1 + result.clones.sizes[1:].argmax()
+    cells = (result.clones.of_cell == clone) & (rng.random(len(matrix.cells)) < PLANTED_SHARE)
+    if kind == "copy loss":
+        if result.copy_number is None:
+            return None
+        steady = (result.copy_number.copies == 2).all(axis=0) & (result.copy_number.chrom != "X")
+        depth = {name: reads.mean() for name, reads in zip(matrix.regions.names, matrix.regions.reads.T, strict=True)}
+        name = sorted(np.array(result.copy_number.names)[steady], key=depth.get)[-3]
+        reads, region = matrix.regions.reads.copy(), matrix.regions.names.index(name)
+        reads[cells, region] = rng.binomial(reads[cells, region].astype(int), 0.5)
+        planted = replace(matrix, regions=replace(matrix.regions, reads=reads))
+        return planted, lambda found: found.copy_number.copies[:, found.copy_number.names.index(name)] < 2, cells
+    # A loss shows only in a mutation that is older than the clone: otherwise the cells are simply its ancestors.
+    carrier = result.clones.parent[clone] if kind == "lost" else clone
+    eligible = (result.clone_genotypes[[clone, carrier]] == 1).all(axis=0) & (result.clone_genotypes[0] == 0)
+    if not eligible.any():
+        return None
+    site, state = np.argmax(eligible * (matrix.calls == 1).sum(axis=0)), 0 if kind == "lost" else 2
+    calls, reads = matrix.calls.copy(), matrix.reads.copy()
+    calls[cells & (calls[:, site] >= 0), site] = state
+    depth = reads[cells, site].sum(axis=1).astype(int)
+    alt = rng.binomial(depth, 0.995 if state else 0.005)
+    reads[cells, site] = np.c_[depth - alt, alt]
+    planted = replace(matrix, calls=calls, reads=reads, regions=None)
+    return planted, lambda found: (found.clone_genotypes[:, site] == state) & (found.clones.parent >= 0), cells
 
 
-def edge_checks(result, truth):
-    """Each edge's support, and whether the true tree has an edge with just those clones below it."""
-    clones, true_below = result.clones, ancestry(truth.parent)
-    placed = clones.of_cell >= 0
-    table = np.zeros((len(clones.parent), len(truth.parent)))
-    np.add.at(table, (clones.of_cell[placed], truth.of_cell[placed]), 1)
-    occupied = clones.sizes > 0
-    true_clades = {row.tobytes() for row in true_below[:, table.argmax(axis=1)[occupied]]}
-    found = ancestry(clones.parent)[1:, occupied]
-    return [(support, row.tobytes() in true_clades) for support, row in zip(clones.support[1:], found, strict=True)]
+def is_found(planted):
+    """Whether most of the planted cells lie in clones that have the event."""
+    matrix, has_event, cells = planted
+    found = call_genotypes(matrix, PARAMS)
+    return np.r_[has_event(found), False][found.clones.of_cell[cells]].mean() > 0.5
 
 
-def fresh_seeds(designs, edges):
-    for name, design in designs.items():
-        runs = []
-        for seed in SEEDS:
-            matrix, truth = simulate(design, seed)
-            result = call_genotypes(matrix, GenotypeParams())
-            runs.append(
-                score(truth, result.genotypes, result.clones) | {"oracle ARI": oracle_ari(matrix, truth, design)}
-            )
-            edges += edge_checks(result, truth)
-        row = {"case": name}
-        for key, worst in (("error", max), ("clone_ari", min), ("lineage_f1", min)):
-            values = [scores[key] for scores in runs]
-            row[key] = f"{np.mean(values):.3g} ({worst(values):.3g})"
-        for key in ("oracle ARI", "doublets_caught", "singles_flagged"):
-            if values := [scores[key] for scores in runs if key in scores]:
-                row[key] = float(np.mean(values))
-        yield row
+def copy_changes(result):
+    return [
+        f"{sign}{region}"
+        for clone in range(len(result.clones.names))
+        for sign, direction in (("+", 1), ("-", -1))
+        for region in result.changed_regions(clone, direction)
+    ]
 
 
-def calibration(edges):
-    support, right = np.array(edges).T
-    for low, high in ((0, 0.7), (0.7, 0.95), (0.95, 1)):
-        picked = (support > low) & (support <= high)
-        yield {"support": f"{low} to {high}", "edges": int(picked.sum()), "right": float(right[picked].mean())}
-
-
-def costs(designs):
-    for design in designs:
-        matrix, truth = simulate(design, SEEDS[0])
-        with tempfile.TemporaryDirectory() as folder:
-            calls, out = Path(folder, "calls.tsv.gz"), Path(folder, "out")
-            write_calls(calls, matrix)
-            cost = run(calls, out)
-            scores = score(truth, *read_result(out))
-        shape = {"cells": f"{design.cells:,}", "sites": f"{design.sites:,}", "clones": design.clones}
-        accuracy = {"clone_ari": scores["clone_ari"], "oracle ARI": oracle_ari(matrix, truth, design)}
-        yield shape | {"CPU s": cost.cpu_s, "peak MB": cost.peak_mb} | accuracy
-
-
-def panel_costs(sizes):
-    """Reads at 50 sites and in 50 regions, with 5% doublets and no change of copy number."""
-    for cells in sizes:
-        truth = simulate(Design(cells, 50, 12, unevenness=0.7), SEEDS[0])[1]
-        rng, copies = np.random.default_rng(SEEDS[0]), np.full((12, 50), 2)
-        matrix = simulate_panel(Panel(doublets=0.05), truth.clone_genotypes, truth.of_cell, rng, copies=copies)
-        with tempfile.TemporaryDirectory() as folder:
-            cost = run(write_compass(Path(folder, "panel"), matrix), Path(folder, "out"))
-            clones = score(truth, *read_result(Path(folder, "out")))["clones"]
-            events = len(Path(folder, "out/events.tsv").read_text().splitlines()) - 1
-        yield {"cells": f"{cells:,}", "CPU s": cost.cpu_s, "peak MB": cost.peak_mb, "clones": clones, "events": events}
+def survey(path):
+    """One patient's row, the faults from calls and from reads, and the result from reads."""
+    matrix = read_genotypes(path, PARAMS)
+    inputs = {"calls": somatic_calls(matrix), "reads": matrix}
+    results = {name: call_genotypes(given, PARAMS) for name, given in inputs.items() if given.sites}
+    found = {name: faults(result) for name, result in results.items()}
+    result = results["reads"]
+    row = {
+        "sample": path.name.partition("_variants")[0],
+        "clone sizes": " ".join(map(str, result.clones.sizes)),
+        "doublets": int((result.status == "doublet").sum()),
+        "copy number": " ".join(copy_changes(result)),
+        "faults": "; ".join(
+            f"{name}: {', '.join(sites)} {fault}" for name, of in found.items() for fault, sites in of.items() if sites
+        ),
+    }
+    return row, found, result
 
 
 def main():
-    options, edges = parse_options(argparse.ArgumentParser(description=__doc__)), []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--compass", type=Path, nargs="+", help="_variants.csv files of cbg-ethz/COMPASS")
+    parser.add_argument("--plant-every", type=int, default=1, help="plant events in one patient of so many")
+    options = parse_options(parser)
+    paths = options.compass or (options.data and sorted(options.data.glob("real/genotypes/morita2020/*_variants.csv*")))
+    if not paths:
+        return print(
+            "Skipped: genotypes on Tapestri data needs --data, with real/genotypes/morita2020, or --compass.\n"
+        )
     threadpool_limits(1)
-    print_table(list(fresh_seeds(CASES, edges)), "Fresh seeds: mean (worst)")
-    print_table(list(fresh_seeds(HARDER, edges)), "Harder designs: mean (worst)")
-    print_table(list(calibration(edges)), "Support against truth")
-    if options.data:
-        print_table(list(outside_cases(options.data)), "Fixed cases")
-    print_table(list(costs(SIZES + ([] if options.quick else LARGE_SIZES))), "Cost of the whole command")
-    print_table(list(panel_costs([10_000] + [100_000] * (not options.quick))), "Cost of a panel of 12 clones")
+    logging.disable(logging.WARNING)
+    rng = np.random.default_rng(0)
+    rows, runs, planted = [], {"calls": [], "reads": []}, {"homozygous": [], "lost": [], "copy loss": []}
+    for number, path in enumerate(paths):
+        row, found, result = survey(path)
+        rows.append(row)
+        for name, of_input in found.items():
+            runs[name].append(of_input)
+        if number % options.plant_every or len(result.clones.names) == 1:
+            continue
+        for kind, outcomes in planted.items():
+            if case := plant(result, kind, rng):
+                outcomes.append(is_found(case))
+    print_table(rows, "Tapestri samples, from reads and regions")
+    counts = [
+        {"input": name, "patients": len(done), **{fault: sum(bool(run[fault]) for run in done) for fault in done[0]}}
+        for name, done in runs.items()
+        if done
+    ]
+    print_table(counts, "Patients in whom a mutation")
+    print_table([{"event": kind, "planted": len(of), "found": sum(of)} for kind, of in planted.items()], "Planted")
 
 
 if __name__ == "__main__":

@@ -16,9 +16,9 @@ from karyoflow.numerics.agreement import adjusted_rand_index
 from karyoflow.params.genotypes import GenotypeParams
 
 METHODS = {"default": GenotypeParams(), "no refinement": GenotypeParams(refine=False)}
-FILES = {"HGSOC": "hgsoc/genotypes.tsv", "Hou": "hou2012_et/genotypes_ternary.tsv"}
-MISSING_RATES = {"HGSOC": [0.207, 0.307, 0.407, 0.507, 0.607], "Hou": [0.607, 0.637, 0.667, 0.697, 0.727]}
-DRAWS = 5
+FILES = {"HGSOC": "hgsoc/genotypes.tsv", "Hou": "hou2012_et/genotypes_ternary.tsv", "Wang": "wang2014/genotypes.tsv"}
+HIDDEN_SHARES = [0.2, 0.5]
+DRAWS = 3
 
 
 def clones(matrices):
@@ -39,10 +39,10 @@ def clones(matrices):
             }
 
 
-def recovery(matrix, share):
+def recovery(matrix, share, draws):
     """The percentage of hidden calls that each method recovers, when `share` of the observed ones are hidden."""
     calls, right = np.minimum(matrix.calls, 1), {name: [] for name in [*METHODS, "site majority"]}
-    for draw in range(DRAWS):
+    for draw in range(draws):
         hidden = (np.random.default_rng(draw).random(calls.shape) < share) & (calls >= 0)
         left = np.where(hidden, MISSING, calls).astype(np.int8)
         guesses = {
@@ -54,12 +54,10 @@ def recovery(matrix, share):
     return {name: 100 * float(np.mean(values)) for name, values in right.items()}
 
 
-def rising_missingness(matrices):
-    yield {"data": "HGSOC", "missing": "a fifth of the calls hidden", **recovery(matrices["HGSOC"], 0.2)}
+def hidden_calls(matrices, draws):
     for name, matrix in matrices.items():
-        present = (matrix.calls < 0).mean()
-        for rate in MISSING_RATES[name]:
-            yield {"data": name, "missing": f"{rate:.1%}", **recovery(matrix, (rate - present) / (1 - present))}
+        for share in HIDDEN_SHARES:
+            yield {"data": name, "hidden": f"{share:.0%}", **recovery(matrix, share, draws)}
 
 
 def gawad(folder):
@@ -75,14 +73,14 @@ def gawad(folder):
 
 def main():
     options = parse_options(argparse.ArgumentParser(description=__doc__))
-    if not options.data:
-        return print("Skipped: genotypes on published data needs --data.\n")
+    folder = options.data and options.data / "real" / "genotypes"
+    if not folder or not all((folder / file).exists() for file in [*FILES.values(), "gawad2014"]):
+        return print("Skipped: genotypes on published data needs --data, with real/genotypes.\n")
     threadpool_limits(1)
     logging.disable(logging.WARNING)
-    folder = options.data / "real" / "genotypes"
     matrices = {name: read_genotypes(folder / file, METHODS["default"]) for name, file in FILES.items()}
     print_table(list(clones(matrices)), "Clones")
-    print_table(list(rising_missingness(matrices)), "Hidden calls recovered, %")
+    print_table(list(hidden_calls(matrices, 1 if options.quick else DRAWS)), "Hidden calls recovered, %")
     print_table(list(gawad(folder)), "Adjusted Rand index against Gawad's clusters")
 
 

@@ -19,7 +19,8 @@ _UNSORTED_CELLS = 250
 _ADAPTING_STEPS, _NEVER = 3, -1e4
 _LEAST_NORMAL_CELLS = 30
 # So few sites may as well be a tumour's first drivers, which a few cells that escaped the rest also carry.
-_FIRST_DRIVERS, _LEAST_NORMAL_SHARE, _HINT_NATS = 3, 0.05, 3.0
+_FIRST_DRIVERS, _LEAST_NORMAL_SHARE = 3, 0.05
+_HINT_CELLS, _HINT_NATS = 10, 1.5  # the least sign of cells without them
 _UNSEEN_CELLS = 1.5  # what a sample of no cells says of their share
 
 
@@ -33,9 +34,17 @@ def in_every_cell(evidence: Evidence, mixture: Mixture) -> Array:
     trunk, cells = trunks[0], mixture.cells
     if cells.sizes[0] > _STRAY_SHARE * max(cells.sizes.sum(), _UNSEEN_CELLS):
         return nowhere
-    if _evidence_for_root_cells(evidence, mixture) > _STRAY_NATS:
+    if _has_clear_root_cells(evidence, mixture, trunk) or _evidence_for_root_cells(evidence, mixture) > _STRAY_NATS:
         return nowhere
     return (genotypes[trunk, :sites] > 0.5) & (genotypes[0, :sites] <= 0.5)
+
+
+def _has_clear_root_cells(evidence: Evidence, mixture: Mixture, trunk: int) -> bool:
+    """Whether some cells each lack the trunk's sites more surely than the unluckiest of its own cells would."""
+    rows = np.flatnonzero(mixture.cells.membership[:, 0])
+    characters = evidence.characters(mixture.tree.genotypes)
+    advantage = evidence.weights[rows] @ (characters[0] - characters[trunk])
+    return bool(np.maximum(advantage - np.log(evidence.entries.cells), 0).sum() > _STRAY_NATS)
 
 
 def _evidence_for_root_cells(evidence: Evidence, mixture: Mixture) -> float:
@@ -68,10 +77,10 @@ def root_at_trunk(evidence: Evidence, mixture: Mixture, everywhere: Array, somat
     sizes = mixture.cells.sizes
     if sizes[trunk] < _LEAST_NORMAL_CELLS:
         return mixture
-    if everywhere.sum() <= _FIRST_DRIVERS and (
-        sizes[trunk] < _LEAST_NORMAL_SHARE * sizes.sum() or _evidence_for_root_cells(evidence, mixture) > _HINT_NATS
-    ):
-        return mixture
+    if everywhere.sum() <= _FIRST_DRIVERS:
+        has_hint = sizes[0] > _HINT_CELLS and _evidence_for_root_cells(evidence, mixture) > _HINT_NATS
+        if has_hint or sizes[trunk] < _LEAST_NORMAL_SHARE * sizes.sum():
+            return mixture
     kept = np.delete(np.arange(mixture.nodes), trunk)
     membership = mixture.cells.membership[:, kept]
     membership[:, 0] += mixture.cells.membership[:, trunk]

@@ -65,13 +65,16 @@ class Search:
         idle, record = 0, -np.inf
         for number in progress(range(_MAX_ROUNDS), "Refining clones"):
             self.settle()
-            before, forced = self.mixture, any(map(self._too_small, range(self.mixture.nodes)))
+            before, forced = self.copy(), any(map(self._too_small, range(self.mixture.nodes)))
             record = -np.inf if forced else max(record, self.score)
             self._split(plain=number % 2 == 1)
-            self.reshape()
-            self.prune()
-            if self.mixture.score < before.score and not forced:
-                self.mixture = before
+            if self.evidence.entries.is_panel and self.mixture.nodes > before.mixture.nodes:
+                self.settle()  # or a rate that had absorbed the new clone would take its cells back
+            if not idle or self.mixture is not before.mixture:  # or else the last round has tried all of these moves
+                self.reshape()
+                self.prune()
+            if self.score < before.score and not forced:
+                self.evidence, self.mixture = before.evidence, before.mixture
             log.debug("Round %d: %d nodes, %.1f nats gained", number + 1, self.mixture.nodes, self.score - record)
             idle = idle + 1 if self.score < record + _ROUND_GAIN else 0
             record = max(record, self.score)

@@ -59,6 +59,9 @@ def find_split(
     flips = flips if isinstance(flips, np.ndarray) else flips.toarray()
     sample = rng.permutation(len(rows))[:_MAX_CELLS]
     changed, odds = _search(flips[sample], share[sample], openness, rng)
+    # The cells that differ most from the old clone are the ones to leave, as its children stay with the others.
+    is_reversed = changed[1].sum(axis=0) > changed[0].sum(axis=0)
+    changed, odds = np.where(is_reversed, changed[::-1], changed), np.where(is_reversed, -odds, odds)
     leaving = _sigmoid(flips @ (changed[0] - changed[1]) + odds)
     gains = _bound(flips, share, leaving, openness, changed)
     left = (share * leaving).sum(axis=0)
@@ -73,9 +76,8 @@ def find_split(
         ranked = ranked[:1]
     promising = ranked[gains[ranked] > (_THOROUGH_NATS if thorough else _PROMISING_NATS)]
     lacking = own @ changed[0] + (1 - own) @ changed[1]  # mutations that the old clone has and the new one has not
-    return [
-        Split(rows, leaving[:, start], bool(lacking[start] > 0.5), telling[gained[:, start]]) for start in promising
-    ]
+    may_drop = (lacking > 0.5).tolist()
+    return [Split(rows, leaving[:, start], may_drop[start], telling[gained[:, start]]) for start in promising]
 
 
 def split_moves(mixture: Mixture, node: int, split: Split) -> list[Move]:

@@ -1,4 +1,4 @@
-"""Removing the clones of a panel that errors or doublets explain as well.
+"""Removing the clones that errors or doublets explain as well.
 
 Such clones and the error model hold each other up, so no single move pays. Each rival here makes a drastic change,
 lets everything adapt to it, and is only then judged.
@@ -22,6 +22,7 @@ _RIVALS = 4  # of each kind
 _MOST_BRIDGE = 0.1  # share of the cells
 _DOUBTFUL_CHANGES = 2
 _ADAPTING_NATS = 200.0  # with reads, what adapting can win back after a merger
+_POOR_CELLS_NATS = 3.5
 _LONE_SITE_NATS, _MOST_LONE_SITE_NATS = 1.5, 8.0  # for each further site on the usual edge, and in all
 
 
@@ -110,11 +111,12 @@ def _adapted(search: Search) -> Search:
 
 
 def _doubtful_nodes(search: Search) -> list[int]:
-    """Those that differ from their parents at a site or two, with the weakest first."""
+    """Those that differ from their parents at a site or two, or only by zeros, with the weakest first."""
     mixture = search.mixture
     present = mixture.tree.genotypes > 0.5
     changes = (present != present[mixture.tree.parent.clip(0)]).sum(axis=1)
-    close = np.flatnonzero(changes <= _DOUBTFUL_CHANGES)[1:]
+    in_chain = _is_only_child(mixture.tree.parent) & search.evidence.entries.is_binary
+    close = np.flatnonzero((changes <= _DOUBTFUL_CHANGES) | in_chain)[1:]
     gains = np.array([Trial(search.evidence, mixture, merge_move(mixture, [node])).gain for node in close])
     return [int(close[place]) for place in np.argsort(-gains)[:_RIVALS] if gains[place] > -_ADAPTING_NATS]
 
@@ -129,15 +131,24 @@ def _merged(search: Search, node: int) -> Search:
 def _allowance(search: Search, node: int) -> float:
     """What a clone must earn beyond its price, if its marks are of a doubtful kind.
 
-    Germline sites have the oddest errors. And calls of 0 and 1 have no 2s to measure a site's dropout by, so only the
-    prior tells a clone with one site from a poor site. The more sites other edges have, the less likely is the clone.
+    Germline sites have the oddest errors. And calls of 0 and 1 have no 2s to measure dropout by. So only the prior tells
+    a clone's poor cells from its parent, or a poor site from a clone with one site. The more sites the other edges
+    have, the less likely is that clone.
     """
     mixture, evidence = search.mixture, search.evidence
     states = evidence.states(mixture.tree.genotypes).argmax(axis=0)
     marks = (states != states[mixture.tree.parent.clip(0)])[:, ~mixture.prior.germline].sum(axis=1)
     if marks[node] == 0:
         return mixture.prior.germline_nats
-    if marks[node] > 1 or not evidence.entries.is_binary or mixture.nodes <= 2:
+    if not evidence.entries.is_binary or mixture.nodes <= 2:
         return 0.0
+    if marks[node] > 1:
+        return _POOR_CELLS_NATS * _is_only_child(mixture.tree.parent)[node]
     usual = np.median(np.delete(marks, [0, node]))
     return float(np.clip(_LONE_SITE_NATS * (usual - 1), 0, _MOST_LONE_SITE_NATS))
+
+
+def _is_only_child(parent: Array) -> Array:
+    """(nodes,) bool: of a clone other than the root."""
+    children = np.bincount(parent[1:], minlength=len(parent))
+    return (parent > 0) & (children[parent] == 1)
