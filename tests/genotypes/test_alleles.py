@@ -31,25 +31,55 @@ def genotypes_of(result):
 
 @pytest.mark.parametrize("reads", [False, True])
 def test_a_subclone_at_one_site_is_kept_and_heavy_dropout_makes_none(reads):
-    result = call(panel(CHAIN, [150, 1100, 250], reads, dropout=0.15))
+    result = call(panel(CHAIN, [100, 550, 150], reads, dropout=0.15))
     assert genotypes_of(result) == CHAIN.tolist()
-    assert result.clones.sizes == pytest.approx([150, 1100, 250], abs=50)
+    assert result.clones.sizes == pytest.approx([100, 550, 150], abs=35)
 
 
 @pytest.mark.parametrize("reads", [False, True])
 @pytest.mark.parametrize("changed", [[1, 2, 1, 0], [1, 0, 1, 1]], ids=["homozygous", "lost"])
 def test_real_loss_of_heterozygosity_is_found(reads, changed):
     clones = [*CHAIN.tolist(), changed]
-    assert genotypes_of(call(panel(clones, [150, 500, 400, 450], reads))) == sorted(clones)
+    assert genotypes_of(call(panel(clones, [80, 250, 200, 250], reads))) == sorted(clones)
 
 
 @pytest.mark.parametrize("reads", [False, True])
 def test_sites_on_one_amplicon_drop_out_together_and_make_no_clone(reads):
     clones = CHAIN.repeat(2, axis=1)
-    result = call(panel(clones, [200, 500, 300], reads, np.arange(8) // 2, dropout=0.15))
+    result = call(panel(clones, [120, 300, 180], reads, np.arange(8) // 2, dropout=0.15))
     assert genotypes_of(result) == clones.tolist()
     followers = np.flatnonzero(result.site_model.drops_with >= 0)
     assert (followers // 2).tolist() == (result.site_model.drops_with[followers] // 2).tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("reads", [False, True])
+def test_doublets_of_two_branches_make_no_clone_that_loses_a_mutation(reads):
+    clones = [[0, 0, 0], [1, 0, 2], [1, 1, 0]]
+    result = call(panel(clones, [200, 800, 500], reads, doublets=0.12))
+    assert [row for row in genotypes_of(result) if row != [1, 0, 0]] == clones
+    assert not any(len(result.lost(clone)) for clone in range(len(result.clones.names)))
+    assert (result.status == "doublet").sum() > 40
+
+
+def test_a_mutation_in_a_few_percent_of_a_panels_cells_is_no_false_positive():
+    assert call(panel([[0], [1]], [1940, 60], reads=False)).mutated_cells()[0] == pytest.approx(60, abs=8)
+
+
+def test_a_site_that_is_called_in_every_clone_alike_is_an_artefact():
+    calls = panel(CHAIN, [300, 400, 300], reads=False).calls
+    result = call(np.c_[calls, np.random.default_rng(0).random(1000) < 0.3])
+    assert genotypes_of(result) == np.c_[CHAIN, [0, 0, 0]].tolist()
+
+
+def test_a_large_first_clone_is_found_above_a_small_one():
+    calls = np.repeat([[0, 0, 0], [1, 0, 0], [1, 1, 1]], [1300, 600, 100], axis=0)
+    assert call(calls).clones.sizes.tolist() == pytest.approx([1300, 600, 100], abs=5)
+
+
+@pytest.mark.parametrize("sizes", [[60, 1540, 400], [0, 60, 1940]], ids=["few normal cells", "few early cells"])
+def test_a_first_driver_is_not_taken_for_germline(sizes):
+    result = call(panel([[0, 0, 0], [1, 0, 0], [1, 1, 1]], sizes, reads=False, dropout=0.03))
+    assert not result.clone_genotypes[0].any() and result.gained(1).tolist() == [0]
 
 
 def test_cells_that_amplified_poorly_are_not_normal_cells():

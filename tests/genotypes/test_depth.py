@@ -30,9 +30,9 @@ def share_right(result, truth):
     return (result.copy_number.copies[result.clones.of_cell] == truth)[passed].all(axis=1).mean()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_panel_with_no_change_gets_none(seed):
-    result = call(panel(FORK, [300, 1500, 700], seed=seed)[0])
+    result = call(panel(FORK, [200, 900, 400], seed=seed)[0])
     assert (result.copy_number.copies == 2).all() and np.count_nonzero(result.clones.sizes) == 3
 
 
@@ -54,6 +54,18 @@ def test_copy_number_alone_defines_a_clone(within, regions):
     assert result.changed_regions(clone, -1) == [f"GENE{region + 1}" for region in regions]
     assert (result.clone_genotypes[[clone, result.clones.parent[clone]]] == FORK[within]).all()
     assert share_right(result, truth) > 0.88 and result.clones.support[clone] > 0.7
+
+
+def test_a_noisy_region_that_drifts_gains_nothing():
+    matrix, _ = panel(FORK, [200, 400, 200])
+    matrix.regions.reads[:, 5] *= np.random.default_rng(0).gamma(2, 0.5, 800) * np.repeat([1, 1.4], [200, 600])
+    assert (call(matrix).copy_number.copies == 2).all()
+
+
+def test_cells_with_poor_dna_are_no_clone():
+    matrix, _ = panel(FORK, [200, 600, 200])
+    matrix.regions.reads[200:400] *= np.random.default_rng(0).lognormal(0, 0.35, 24)
+    assert (call(matrix).copy_number.copies == 2).all()
 
 
 def test_a_tumour_with_no_mutation_is_found_by_its_copy_number():

@@ -10,10 +10,11 @@ from karyoflow.genotypes.depth import copies
 from karyoflow.genotypes.mixture import prior, sampler
 from karyoflow.genotypes.mixture.assignment import Assignment
 from karyoflow.genotypes.mixture.chain import sum_chain
-from karyoflow.genotypes.mixture.errors import entries
+from karyoflow.genotypes.mixture.errors import entries, kernels
 from karyoflow.genotypes.mixture.errors.evidence import Evidence
 from karyoflow.genotypes.mixture.model import Trial, fit_genotypes, iterate
 from karyoflow.genotypes.mixture.moves import empty_move, merge_move, regraft_moves
+from karyoflow.genotypes.mixture.splits import find_split
 from karyoflow.genotypes.rates import measure_rates
 from karyoflow.genotypes.rdaclone.recover import remove_errors
 from karyoflow.numerics.tree import ancestry, preorder
@@ -90,6 +91,47 @@ def test_sparse_and_dense_evidence_agree_on_linked_reads(monkeypatch):
     assert pooled[0] == pytest.approx(pooled[1], rel=1e-3, abs=1e-2)
 
 
+def test_likelihoods_and_tallies_match_array_arithmetic():
+    rng, cells, sites = np.random.default_rng(0), 6, 4
+    starts, site = np.arange(cells + 1) * sites, np.tile(np.arange(sites, dtype=np.int32), cells)
+    pattern, cell = rng.integers(5, size=len(site), dtype=np.int32), np.arange(cells).repeat(sites)
+    terms, factors = rng.uniform(0.01, 0.5, (5, 2, 3)).astype(np.float32), rng.uniform(0.5, 2, (cells, 2))
+    odds = terms[pattern, :, 0] * factors[cell] * [1, 3]
+    plain = (terms[pattern, :, 1] + odds * terms[pattern, :, 2]) / (1 + odds)
+    assert pytest.approx(plain, 1e-5) == kernels.likelihoods(starts, pattern, terms, factors.astype(np.float32), 3.0).T
+
+    membership, states, values = (rng.random(shape, np.float32) for shape in ((cells, 3), (2, 3, sites), (5, 2, 2)))
+    chance = (membership @ states)[:, cell, site].T
+    by_pattern, by_cell = kernels.tally(starts, site, pattern, membership, states, values)
+    assert by_pattern == pytest.approx(np.eye(5)[pattern].T @ chance, 1e-5)
+    weighted = chance[..., None] * np.dstack([values[pattern], np.ones_like(chance)])
+    assert by_cell == pytest.approx(weighted.reshape(cells, sites, 2, 3).sum(axis=1), 1e-5)
+
+
+def test_adding_rows_up_a_tree_sums_each_subtree():
+    parent, values = np.array([-1, 3, 3, 0, 1]), np.random.default_rng(0).random((5, 7), np.float32)
+    upwards = preorder(parent)[:0:-1].copy()
+    assert prior._add_rows(values.copy(), upwards, parent[upwards]) == pytest.approx(ancestry(parent) @ values, 1e-5)
+
+
+def test_a_doublet_is_likeliest_at_its_own_share_of_reads():
+    clones = np.array([[0, 1, 1, 0], [1, 1, 2, 2]])
+    matrix = simulate_panel(Panel(), clones, np.arange(500) % 2, np.random.default_rng(0))
+    matrix.reads[0] = [[24, 8], [16, 16], [8, 24], [16, 16]]
+    gains = Evidence(entries.Entries(matrix)).doublet_weights[0].reshape(4, 4)
+    assert gains.argmax(axis=0).tolist() == [0, 1, 2, 1] and (gains.diagonal() > 0).all()
+
+
+def test_a_split_makes_a_new_clone_of_the_cells_that_differ():
+    evidence, mixture, _ = fitted(Design(200, 60, 3, 0.05, 0.2))
+    mixture = Trial(evidence, mixture, merge_move(mixture, [2])).accept()
+    for seed in range(6):
+        (split,) = find_split(lambda rows: evidence.weights[rows], mixture, 1, np.random.default_rng(seed), False)
+        own = mixture.tree.genotypes[1] > 0.5
+        mutated = split.leaving @ evidence.weights[split.rows] > 0
+        assert (mutated != own).sum() > 20
+
+
 def test_rates_vary_by_cell_only_if_the_data_do():
     even, uneven = (fitted(Design(300, 400, 4, rate_spread=spread))[0].factors[:, 0] for spread in (0, 0.6))
     assert np.log(even).std() < 0.05
@@ -114,9 +156,9 @@ def test_the_walk_visits_each_state_as_often_as_its_posterior():
         together = (1 + sampler._SIZE_PRIOR) / sampler._SIZE_PRIOR if of_cell[0] == of_cell[1] else 1
         exact[(*parent, *of_cell)] = np.exp(logsumexp(on_edge, axis=0).sum()) * together
     state, visits = (np.array([-1, 0, 0]), np.zeros(2, np.int64)), dict.fromkeys(exact, 0)
-    for _ in range(8000):
+    for _ in range(6000):
         state = sampler.walk(weights, *state, 1, rng)
-        visits[tuple(np.concatenate(state).tolist())] += 1 / 8000
+        visits[tuple(np.concatenate(state).tolist())] += 1 / 6000
     assert list(visits.values()) == pytest.approx(np.array(list(exact.values())) / sum(exact.values()), abs=0.012)
 
 

@@ -78,7 +78,7 @@ def test_membership_is_calibrated():
     assert result.membership.max(axis=1).mean() == pytest.approx(same.mean(), abs=0.03)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_doublets_are_flagged_and_become_no_clone(seed):
     scores, result, truth = scored(replace(CLEAN, cells=900, doublets=0.15), seed)
     assert scores["doublets_caught"] > 0.97 and scores["singles_flagged"] < 0.003

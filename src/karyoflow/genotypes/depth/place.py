@@ -21,6 +21,7 @@ LEAST_REGIONS = 5  # with fewer, a change in one cannot be told from the opposit
 _MOST_SUBCLONES, _TRIED_SUBCLONES = 20, 3
 _STRANGERS_LEVEL = 0.15  # half a lost copy. They have dropped an allele, or have other copy numbers
 _MOST_STRANGERS = 0.3  # a clone with more would be split into them and the rest
+_MOST_MISFIT = 1.35  # in standard deviations: twice the median of a normal deviation
 _EM_STEPS = 3
 _REGRAFTS, _LEAST_GAIN = (3, 1.5), 1.0
 
@@ -73,17 +74,25 @@ def place_copy_number(evidence: Evidence, mixture: Mixture, levels: Levels, min_
         pure = _strangers(placed.mixture) < _MOST_STRANGERS
         subclones = find_subclones(placed.spread, placed.called, placed.mixture.tree.parent, pure)[:_TRIED_SUBCLONES]
         rivals = ((subclone.node, _reassign(_split(placed, subclone))) for subclone in subclones)
-        better = next((rival for node, rival in rivals if _holds(rival, node, min_cells)), None)
+        better = next((rival for node, rival in rivals if _holds(rival, node, min_cells, placed.called.drift)), None)
         if better is None:
             break
         placed = _reshape(better)
     return _reshape(placed) if placed.has_events else placed
 
 
-def _holds(placed: Placed, node: int, min_cells: int) -> bool:
-    """Whether both parts of a split have kept cells, and copy numbers of their own."""
+def _holds(placed: Placed, node: int, min_cells: int, drift: Array) -> bool:
+    """Whether both parts of a split have kept cells, and differ by whole copies and little else.
+
+    Cells whose DNA was poor differ by fractions in most regions, far beyond the `drift` between the other clones.
+    """
+    called, spread, parts = placed.called, placed.spread, [node, -1]
+    residuals = (spread.means[parts] - called.expected[parts]) / called.baseline
+    sampling = spread.variance * (1 / np.maximum(spread.sizes[parts], 1)).sum()
+    if np.median(np.abs(residuals[0] - residuals[1]) / np.sqrt(drift**2 + sampling)) > _MOST_MISFIT:
+        return False
     sizes = np.bincount(placed.mixture.cells.membership.argmax(axis=1), minlength=placed.mixture.nodes)
-    return min(sizes[node], sizes[-1]) >= min_cells and (placed.called.copies[node] != placed.called.copies[-1]).any()
+    return min(sizes[node], sizes[-1]) >= min_cells and (called.copies[node] != called.copies[-1]).any()
 
 
 def _doubt(mixture: Mixture) -> Array:

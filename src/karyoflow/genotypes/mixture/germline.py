@@ -20,7 +20,7 @@ _ADAPTING_STEPS, _NEVER = 3, -1e4
 _LEAST_NORMAL_CELLS = 30
 # So few sites may as well be a tumour's first drivers, which a few cells that escaped the rest also carry.
 _FIRST_DRIVERS, _LEAST_NORMAL_SHARE = 3, 0.05
-_HINT_CELLS, _HINT_NATS = 10, 1.5  # the least sign of cells without them
+_HINT_CELLS, _HINT_NATS = 5, 1.5  # the least sign of cells without them
 _UNSEEN_CELLS = 1.5  # what a sample of no cells says of their share
 
 
@@ -48,7 +48,9 @@ def _has_clear_root_cells(evidence: Evidence, mixture: Mixture, trunk: int) -> b
 
 
 def _evidence_for_root_cells(evidence: Evidence, mixture: Mixture) -> float:
-    """The nats lost if the root has no cells, once the error rates have adapted to that."""
+    """The nats lost if the root has no cells, once the error rates have adapted. A few odd cells count for nothing."""
+    if mixture.cells.sizes[0] < _HINT_CELLS:
+        return 0.0
     scores = []
     for root_is_open in (True, False):
         adapted, refitted = evidence.copy(), mixture
@@ -77,9 +79,9 @@ def root_at_trunk(evidence: Evidence, mixture: Mixture, everywhere: Array, somat
     sizes = mixture.cells.sizes
     if sizes[trunk] < _LEAST_NORMAL_CELLS:
         return mixture
-    if everywhere.sum() <= _FIRST_DRIVERS:
-        has_hint = sizes[0] > _HINT_CELLS and _evidence_for_root_cells(evidence, mixture) > _HINT_NATS
-        if has_hint or sizes[trunk] < _LEAST_NORMAL_SHARE * sizes.sum():
+    if everywhere.sum() <= _FIRST_DRIVERS and not somatic.any():  # an input that names drivers has not named these
+        is_rare = sizes[trunk] < _LEAST_NORMAL_SHARE * sizes.sum()
+        if is_rare or _evidence_for_root_cells(evidence, mixture) > _HINT_NATS:
             return mixture
     kept = np.delete(np.arange(mixture.nodes), trunk)
     membership = mixture.cells.membership[:, kept]

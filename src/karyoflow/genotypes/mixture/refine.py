@@ -17,6 +17,7 @@ from karyoflow.model import Array
 # Local optima are a trouble of small data, where there is also time to look further.
 _PANEL_SITES, _FEW_ENTRIES, _FEW_CELLS = 30, 100_000, 500
 _CHANCE_GROUP_CELLS = 100  # from so many cells, the poorest can pass for a clone
+_THINNED_SITES = 200  # with more, clones have many marks, and no one site or doublet can fake one
 _WALKS, _MOST_SWEEPS, _WALK_STEPS = 5, 200, 6e8  # a sweep takes cells x nodes x sites steps
 # Where the two error rates add up to more, clones made of noise can hold each other up through them, and no single
 # move removes them. The result is then set against one clone.
@@ -59,7 +60,7 @@ def refine(matrix: GenotypeMatrix, start: Start, min_cells: int, rng: np.random.
         best = best.wander(_WALKS, sweeps)
     best = best.shake() if is_small else best
     if entries.is_panel:
-        return thin(best) if is_small or entries.sites <= _PANEL_SITES else best
+        return thin(best) if is_small or entries.sites <= _THINNED_SITES else best
     is_binary_panel = entries.is_binary and entries.sites <= _PANEL_SITES and entries.cells >= _CHANCE_GROUP_CELLS
     return thin(best) if is_binary_panel else best
 

@@ -54,7 +54,7 @@ class Search:
         """Add clones while the error model is held as it is."""
         for _ in range(_GROWING_ROUNDS):
             before = self.mixture.score
-            self._split(plain=False)
+            self.split(plain=False)
             self.reshape()
             self.prune()
             if self.mixture.score < before + _ROUND_GAIN:
@@ -67,7 +67,7 @@ class Search:
             self.settle()
             before, forced = self.copy(), any(map(self._too_small, range(self.mixture.nodes)))
             record = -np.inf if forced else max(record, self.score)
-            self._split(plain=number % 2 == 1)
+            self.split(plain=number % 2 == 1)
             if self.evidence.entries.is_panel and self.mixture.nodes > before.mixture.nodes:
                 self.settle()  # or a rate that had absorbed the new clone would take its cells back
             if not idle or self.mixture is not before.mixture:  # or else the last round has tried all of these moves
@@ -95,7 +95,7 @@ class Search:
             rival = best.copy()
             rival.evidence.make_plain()
             rival.mixture = iterate(rival.evidence, refit(rival.evidence, rival.mixture))
-            rival._split(plain=True, wide=True)
+            rival.split(plain=True, wide=True)
             for _ in range(2):
                 rival.settle()
                 rival.reshape(wide=True)
@@ -144,7 +144,7 @@ class Search:
     def settle(self, refits: int = 1) -> None:
         self.mixture = settle(self.evidence, self.mixture, refits)
 
-    def _split(self, plain: bool, wide: bool = False) -> None:
+    def split(self, plain: bool, wide: bool = False) -> None:
         evidence, mixture, rngs = self.evidence, self.mixture, self._rng.spawn(self.mixture.nodes)
         weights = evidence.plain_weights() if plain else evidence.weights
 

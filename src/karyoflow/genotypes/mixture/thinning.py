@@ -1,4 +1,4 @@
-"""Removing the clones that errors or doublets explain as well.
+"""Removing the clones that errors or doublets explain as well, and finding those that dropout has absorbed.
 
 Such clones and the error model hold each other up, so no single move pays. Each rival here makes a drastic change,
 lets everything adapt to it, and is only then judged.
@@ -11,13 +11,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from karyoflow.genotypes.mixture.assignment import assign
-from karyoflow.genotypes.mixture.model import Trial, fit_genotypes
+from karyoflow.genotypes.mixture.model import Trial, fit_genotypes, refit
 from karyoflow.genotypes.mixture.moves import empty_move, merge_move
 from karyoflow.genotypes.mixture.search import Search
 from karyoflow.model import Array
 
 _CLEAR_NATS = 3.0
 _CONVERGING_ROUNDS, _ADAPTING_REFITS = 6, 3
+_LOPSIDED = 0.2  # from an even share of the dropouts
 _RIVALS = 4  # of each kind
 _MOST_BRIDGE = 0.1  # share of the cells
 _DOUBTFUL_CHANGES = 2
@@ -27,14 +28,17 @@ _LONE_SITE_NATS, _MOST_LONE_SITE_NATS = 1.5, 8.0  # for each further site on the
 
 
 def thin(best: Search) -> Search:
+    _converge(best)
+    if _has_lopsided_dropout(best):
+        best = max(best, _with_even_dropout(best), key=lambda search: search.score)
     for _ in range(best.mixture.nodes):
-        _converge(best)
         control = best.copy()  # with thousands of cells, further steps alone gain some nats
         control.settle(_ADAPTING_REFITS)
         simpler = next((rival for rival, allowance in _rivals(best) if rival.score + allowance > control.score), None)
         if simpler is None:
             return control
         best = simpler
+        _converge(best)
     return best
 
 
@@ -47,8 +51,24 @@ def _converge(search: Search) -> None:
             break
 
 
+def _has_lopsided_dropout(search: Search) -> bool:
+    direction, somatic = search.evidence.alleles.direction, ~search.mixture.prior.germline
+    return direction is not None and bool((np.abs(direction.site - 0.5)[somatic] > _LOPSIDED).any())
+
+
+def _with_even_dropout(search: Search) -> Search:
+    """With the clones that a site's excess of 0s or of 2s may have hidden."""
+    rival = search.copy()
+    rival.evidence.even_dropout()
+    rival.mixture = refit(rival.evidence, rival.mixture)
+    rival.split(plain=False)
+    rival.settle()
+    _converge(_adapted(rival))
+    return rival
+
+
 def _rivals(search: Search) -> Iterator[tuple[Search, float]]:
-    """Each with the nats that it may lose and still be preferred."""
+    """Simpler accounts, each with the nats that it may lose and still be preferred."""
     for node in _bridges(search):
         yield _as_doublets(search, node), 0.0
     for site in _restless_sites(search):
@@ -131,9 +151,9 @@ def _merged(search: Search, node: int) -> Search:
 def _allowance(search: Search, node: int) -> float:
     """What a clone must earn beyond its price, if its marks are of a doubtful kind.
 
-    Germline sites have the oddest errors. And calls of 0 and 1 have no 2s to measure dropout by. So only the prior tells
-    a clone's poor cells from its parent, or a poor site from a clone with one site. The more sites the other edges
-    have, the less likely is that clone.
+    Germline sites have the oddest errors. And calls of 0 and 1 have no 2s to measure dropout by. So only the prior
+    tells a clone's poor cells from its parent, or a poor site from a clone with one site. The more sites the other
+    edges have, the less likely is that clone.
     """
     mixture, evidence = search.mixture, search.evidence
     states = evidence.states(mixture.tree.genotypes).argmax(axis=0)

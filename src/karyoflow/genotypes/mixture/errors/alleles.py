@@ -92,6 +92,10 @@ class Alleles:
             return replace(self, false_positive=false, dropout=self.dropout.capped())
         return self._evened(replace(self, false_positive=false))
 
+    def evened(self) -> Alleles:
+        """With no dropout that favours one allele."""
+        return self._evened(self)
+
     def cautious(self, entries: Entries) -> Alleles:
         """The rates expected beforehand, but for the links and the dropout that cannot be a clone."""
         expected = replace(Alleles.expected(entries), link=self.link, mirrored=self.mirrored, links=self.links)

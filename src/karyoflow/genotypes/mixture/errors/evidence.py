@@ -109,6 +109,11 @@ class Evidence:
         self.alleles, self.signal.likelihood = self.alleles.plain(), self.signal.plain()
         self._reweigh()
 
+    def even_dropout(self) -> None:
+        """The same, for dropout alone."""
+        self.alleles = self.alleles.evened()
+        self._reweigh()
+
     def plain_weights(self) -> Matrix:
         """The weights under rates in which no clone can hide."""
         return self._weigh(self.alleles.plain(), self.signal.plain(), np.ones_like(self.factors))[0]
