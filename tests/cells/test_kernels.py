@@ -9,6 +9,7 @@ from scipy.stats import lognorm, multivariate_normal, norm
 from karyoflow.cells.deepcna.mixture import call_segments, fit_mixture
 from karyoflow.cells.depth import _robust_terms
 from karyoflow.cells.joint.decode import Decoder, align
+from karyoflow.cells.joint.ends import centre_ends
 from karyoflow.cells.joint.together import _move_costs
 from karyoflow.cells.noise import LEAST_NOISE, NoiseMeter, mean_variance
 from karyoflow.cells.ploidy import _WOBBLES, Levels, Tie, _fit_all, _fit_scale, summarise, weigh_ploidies
@@ -258,3 +259,14 @@ def test_bins_that_alternate_have_white_noise_in_closed_form():
     found = NoiseMeter(genome_of(400))(reads, np.full(400, 1000))
     assert found[0] == pytest.approx(0.2**2 / 0.973 / 2 - 1 / 1000, rel=1e-3)
     np.testing.assert_array_equal(found[1:], LEAST_NOISE[1:])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_edits_end_moves_to_the_median_of_its_posterior(seed):
+    rng, guide = np.random.default_rng(seed), np.full(60, 2, np.int16)
+    copies, step_cost = np.repeat([2, 3], 30).astype(np.int16), rng.uniform(6, 9, 60).astype(F)
+    reads = rng.poisson(2.0 * copies).astype(F)
+    paths = np.where(np.arange(60) < np.arange(1, 60)[:, None], 2, 3)
+    posterior = np.exp(-plain_misfit(reads, paths * reads.sum() / copies.sum()).sum(axis=1) - step_cost[1:])
+    centre_ends(reads, np.full(60, 2, F), guide, copies, F(0), step_cost, np.array([0, 60]))
+    np.testing.assert_array_equal(copies, paths[np.searchsorted(posterior.cumsum(), posterior.sum() / 2)])

@@ -186,6 +186,7 @@ class CellCaller:
         copies, scale = self._choose(cells, counts, per_copy, known)
         per_copy *= scale[:, None]
         guides, noise = self._profiles[found.group[cells]], self._steady(cells, calls.noise[cells])
+        self._decoder.centre(counts, per_copy, guides, copies, noise)
         self._context.alleles.check_edits(cells, copies, guides)
 
         self._test_doublets(

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from karyoflow.cells.noise import WHITE
+from karyoflow.cells.joint.ends import centre_ends
+from karyoflow.cells.noise import FINE, WHITE
 from karyoflow.cells.sample import Genome, sum_runs
 from karyoflow.model import Array
 from karyoflow.numerics.hmm import BACKGROUND, decode_edits
@@ -85,6 +86,15 @@ class Decoder:
     def edit(self, reads: Array, per_copy: Array, guides: Array, noise: Array, steps: Array | float) -> Decoded:
         """The best edits of `guides` (..., bins), where `steps` (...) of them are expected."""
         return self._run(reads, per_copy, guides, noise, steps, _OFFSETS)
+
+    def centre(self, reads: Array, per_copy: Array, guides: Array, copies: Array, noise: Array) -> None:
+        """Move the ends of the edits in `copies` (rows, bins) to the medians of their posteriors."""
+        genome = self._genome
+        for row in np.flatnonzero((copies != guides).any(axis=1)):
+            steps = genome.steps(copies[row] - guides[row]).sum() + 1
+            step_cost = np.minimum(self._known_step, np.float32(math.log(len(genome) / steps)))
+            white = np.float32(noise[row, FINE].sum())
+            centre_ends(reads[row], per_copy[row], guides[row], copies[row], white, step_cost, genome.edges)
 
     def cost(self, reads: Array, per_copy: Array, copies: Array, noise: Array) -> Array:
         """(...) of the reads, given their copy numbers."""
