@@ -221,7 +221,7 @@ def test_regression_terms_are_those_of_a_negative_binomial_with_clipped_residual
     counts = rng.poisson(mean * rng.lognormal(0, 0.6, mean.shape) + 1).astype(F)
     inflation = 1 + dispersion[:, None] * mean
     z = np.abs(counts - mean) / np.sqrt(mean * inflation + 1)
-    weight = (mean > 0) * np.minimum(3 / z, 1) / inflation
+    weight = (mean > 0) * 3 / np.maximum(z, 3) / inflation
     found = _robust_terms(counts, mean, dispersion)
     np.testing.assert_allclose(found, [weight * mean, weight * (counts - mean)], rtol=1e-4, atol=1e-4)
 

@@ -59,6 +59,7 @@ class Tie:
 
     ploidy: float  # at which the two genomes have the same copy numbers wherever they agree
     weight: float  # probability that they are related closely enough for that to matter
+    normal: bool = False  # then it has not doubled
 
 
 @dataclass(frozen=True)
@@ -192,6 +193,8 @@ def weigh_ploidies(levels: Levels, limits: tuple[float, float] | None = None, ti
     if tie:
         factor = np.full(len(score), 1 - tie.weight)
         for times, probability in RELATIVE_SCALES.items():
+            if times < 1 and tie.normal:
+                continue
             place = found.nearest(times * tie.ploidy)
             if times == 1 or abs(math.log(ploidy[place] / (times * tie.ploidy))) < DISTINCT:
                 factor[place] += tie.weight * probability / max(prior[place], _MODAL_CHANGED[place])

@@ -17,6 +17,7 @@ from karyoflow.model import Array
 
 _FAULTY = 0.05  # prior of each fault
 _SOUND_SD = 0.7  # of log variance, among a library's sound cells
+MOST_SOUND = np.exp(_SOUND_SD * ndtri(0.99))  # times the typical variance: 99% of sound cells have less
 _NOISY_RANGE = (0.25**2, 2.0)  # from where one bin cannot tell 2 copies from 3 at any depth
 REPLICATING_RANGE = (0.1**2, 0.35**2)  # up to a genome half copied; the GC curve absorbs much of that
 _DAMAGED_RANGE = (0.11**2, 0.5**2)  # of long runs: from where a third of those at 4 copies are miscalled

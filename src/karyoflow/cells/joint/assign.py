@@ -11,13 +11,15 @@ from karyoflow.cells.joint.doublets import DOUBLET_RATE, Blender
 from karyoflow.cells.joint.model import FAR_SHARE, SURE_LOG_ODDS, Context, Group, group_log_prior
 from karyoflow.cells.noise import ARM, FINE, run_dispersion
 from karyoflow.cells.sample import ratio, spread_runs, sum_runs
+from karyoflow.cells.status import MOST_SOUND
 from karyoflow.model import Array
 
 SHORTLIST = 3  # groups decoded for a cell, at most
 _DECISIVE = 12.0  # a group this far behind, after allowing for edits, is not decoded
 _FRACTION_COST = 2.0  # of fitting the shares of a doublet's two nuclei
-_UNEXPLAINED = 4.0  # times the typical long-range variance, beyond which a cell may have another genome...
-_UNEXPLAINED_RANGE = (0.06**2, 0.17**2)  # ...but no less than this, and no more, as every cell may have its own
+# A cell may have another genome if its long-range variance is more than a sound cell's. That limit is held to this
+# range, as every cell of a library may have a genome of its own.
+_UNEXPLAINED_RANGE = (0.06**2, 0.17**2)
 
 
 @dataclass
@@ -206,7 +208,7 @@ class CellCaller:
             per_copy[rows] *= factor[:, None]
 
         typical = calls.typical[depth.sample.library[cells], ARM:].sum(axis=1)
-        unexplained = noise[:, ARM:].sum(axis=1) > np.clip(_UNEXPLAINED * typical, *_UNEXPLAINED_RANGE)
+        unexplained = noise[:, ARM:].sum(axis=1) > np.clip(MOST_SOUND * typical, *_UNEXPLAINED_RANGE)
         found.stray[cells] = unexplained | ((copies != guides) @ genome.share > FAR_SHARE)
         calls.copies[cells] = copies
         depth.rescale(cells, scale)

@@ -17,11 +17,11 @@ from karyoflow.cells.joint.pools import Pool
 from karyoflow.cells.noise import ARM, FINE, GC_NOISE, MEDIAN_CHI_SQUARE, WAVE, mean_variance
 from karyoflow.cells.ploidy import Levels
 from karyoflow.cells.sample import ratio, spread_runs, sum_runs
+from karyoflow.cells.status import MOST_SOUND
 from karyoflow.model import Array
 
 _UNKNOWN_STEPS = 40.0  # expected in a genome of which nothing is known
 _STRADDLING_BINS = 2.0  # a segment this short is as likely to blend its neighbours as not
-_COARSE_WAVES = 4.0  # times the variance that the cells and the bias account for
 _TYPICAL_PLOIDY = 3.0
 _FEWEST_WITNESSES = 7  # for a median of their scatter
 _MEDIAN_READS = 20  # with fewer in a segment, the median of cells is too coarse
@@ -42,7 +42,7 @@ def find_shape(context: Context, decoder: Decoder, pool: Pool, bias: Bias) -> Sh
     floor = pool.noise * FINE + bias.variance + MISFIT
     ceiling = np.full(4, np.inf)
     if genome.coarse and (bias.measured or genome.has_gc):  # what looks like waves is then events of a few bins
-        ceiling[WAVE] = _COARSE_WAVES * floor[WAVE]
+        ceiling[WAVE] = MOST_SOUND * floor[WAVE]
 
     def measure(mean: Array) -> Array:
         return np.clip(context.meter(pool.reads, mean) * FINE, floor, ceiling)
@@ -111,4 +111,7 @@ def measure_levels(context: Context, pool: Pool, bias: Bias, shape: Shape) -> Le
     error = np.hypot(error, gc_unknown * level * np.sqrt(mean_variance(length, genome) @ GC_NOISE))
     on_contig = np.diff(genome.edges)[np.searchsorted(genome.edges, shape.edges[:-1], side="right") - 1] <= 2
     kept = (share > 0) & ~(on_contig & ~on_contig[share > 0].all())
+    long = kept & (length > genome.short_bins)
+    if not (genome.has_gc or bias.measured) and long.any():  # GC's short dips are all about as deep, like a lost copy
+        kept = long
     return Levels(level[kept].astype(np.float64), error[kept], share[kept], stray[kept], wobble)

@@ -17,8 +17,7 @@ from karyoflow.numerics.hmm import OUTLIER_SD
 from karyoflow.numerics.svd import leading_components
 
 _MOST_PATTERNS = 6
-_CELLS = (12, 400)  # with fewer a pattern is one cell's own noise, and more are not needed
-_CELLS_FOR_GC = 5  # where it is not given, GC stands far above noise
+_MOST_CELLS = 400
 _MARGIN = 1.1  # over the largest singular value of the same cells, each shifted along the genome at random
 _CLEANING_TURNS = 8
 
@@ -44,8 +43,8 @@ def find_patterns(depth: DepthModel, calls: Calls, members: list[Array], rng: np
     label = np.full(len(sample), -1)
     for number, cells in enumerate(members):
         label[cells] = number if len(cells) > 2 else -1
-    cells = spaced(np.flatnonzero(label >= 0), _CELLS[1])
-    if len(cells) < (_CELLS[0] if genome.has_gc else _CELLS_FOR_GC):
+    cells = spaced(np.flatnonzero(label >= 0), _MOST_CELLS)
+    if not len(cells):
         return np.empty((0, len(genome)), np.float32)
 
     mean = depth.per_copy(cells) * calls.copies[cells]

@@ -10,11 +10,11 @@ from karyoflow.cells.calls import Calls
 from karyoflow.cells.depth import DepthModel
 from karyoflow.cells.noise import FINE, LEAST_BIAS, NoiseMeter, run_dispersion
 from karyoflow.cells.sample import spaced
+from karyoflow.cells.status import MOST_SOUND
 from karyoflow.model import Array
 
 _MOST_POOLED = 1000  # more cells add nothing that the bias does not hide
 _WITNESSES = 48
-_MOST_WOBBLE = 6.0  # times a library's typical variance: 2.5 SD of the spread among its sound cells
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Pool:
 
 def _within_library(noise: Array, typical: Array) -> Array:
     """`noise` (cells, 4) with no more wobble than the library's cells have. The rest is uncalled events."""
-    allowed = _MOST_WOBBLE * max(typical[~FINE].sum(), LEAST_BIAS[~FINE].sum())
+    allowed = MOST_SOUND * max(typical[~FINE].sum(), LEAST_BIAS[~FINE].sum())
     shrinkage = np.minimum(allowed / noise[:, ~FINE].sum(axis=1, keepdims=True), 1)
     return np.where(FINE, noise, noise * shrinkage)
 

@@ -85,7 +85,7 @@ class ProfileCaller:
             total = max(share @ (mine - share @ mine) ** 2 - noise, 1e-9)
             unexplained = np.clip((share @ (mine - theirs) ** 2 - noise) / total, 0.02, 1)
             odds += (1 / unexplained - 1) ** 2 / 4
-        return Tie(ploidy, float(odds / (1 + odds)))
+        return Tie(ploidy, float(odds / (1 + odds)), relative.normal)
 
     def _weigh(self, pool: Pool, bias: Bias, shape: Shape, tie: Tie) -> tuple[Candidates, PloidyFit]:
         context, levels = self._context, measure_levels(self._context, pool, bias, shape)

@@ -16,8 +16,7 @@ from karyoflow.model import Array
 from karyoflow.numerics.tree import ancestry, children, preorder
 
 _ANCESTOR_SAVING = 2  # events that an inferred ancestor must save, and that must lie on each of its branches...
-_UNDONE_SHARE = 0.2  # ...and, to displace a clone, this share of its middle branch, which undoes some older events...
-_MISCALLED_SHARE = 0.1  # ...and this share of its longest, as calls err in proportion to a genome's events
+_UNDONE_SHARE = 0.2  # ...and, to displace a clone, this share of its middle branch, which undoes some older events
 _MOST_SIBLINGS = 20  # compared pairwise for an ancestor
 _MOST_ANCESTORS = 20
 _RESAMPLES = 50
@@ -52,7 +51,7 @@ def _add_ancestors(nodes: Array, columns: Columns) -> tuple[Array, Array]:
             saving = distances[trio[0], trio[1:]].sum() - sum(spokes)
             # An event can erase older steps, so the levels too must say that the middle node is not the ancestor.
             by_level = columns.distance(np.median(members, axis=0), members[0])
-            doubt = max(_UNDONE_SHARE * np.median(spokes), _MISCALLED_SHARE * max(spokes)) if trio[0] else 0
+            doubt = _UNDONE_SHARE * np.median(spokes) if trio[0] else 0
             if min(by_level, *spokes) >= max(_ANCESTOR_SAVING, doubt) and saving >= max(_ANCESTOR_SAVING, doubt / 2):
                 found.append((saving, median))
         return found
