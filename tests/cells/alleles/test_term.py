@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from karyoflow.cells.alleles.counts import BLOCKS, AlleleCounts, Loci
-from karyoflow.cells.alleles.evidence import excess_scatter
+from karyoflow.cells.alleles.evidence import excess_scatter, surest_imbalance
 from karyoflow.cells.alleles.finish import fill_masked
 from karyoflow.cells.alleles.regions import Region, lost_heterozygosity, opposite_haplotypes
 from karyoflow.cells.alleles.term import AlleleTerm
@@ -156,3 +156,9 @@ def test_a_cell_whose_haplotypes_wobble_scatters_more_and_one_with_an_event_does
     event, wobble = np.repeat([1, 0], [150, 2850]), np.repeat(rng.normal(0, 0.3, 30), 100)
     assert excess_scatter(noise + event * weight, weight, balanced) < 2
     assert excess_scatter(noise + wobble * weight, weight, balanced) > 10
+
+
+def test_the_surest_imbalance_is_that_of_a_well_read_total_not_of_a_stray_bin():
+    totals, weight = np.repeat([2, 4, 8, 30], [100, 100, 100, 1]), np.full(301, 25.0)
+    imbalance = np.repeat([0, 0.5, 0.75, 1], [100, 100, 100, 1])
+    assert surest_imbalance(imbalance * weight, weight, totals) == pytest.approx(0.75 - 12**0.5 / 50)

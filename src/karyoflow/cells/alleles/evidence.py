@@ -11,6 +11,7 @@ from karyoflow.cells.alleles.chain import STEPS
 from karyoflow.cells.alleles.paths import free_path, turns
 from karyoflow.cells.alleles.phasing import Phaser, Signals
 from karyoflow.model import Array
+from karyoflow.numerics.hmm import OUTLIER_SD
 
 PROBE = 0.15  # the imbalance that is supposed of every cell where none is known, so that any can show
 _ROUNDS = 4
@@ -62,6 +63,13 @@ def excess_scatter(signal: Array, weight: Array, imbalance: Array) -> float:
     residual, variance = np.add.reduceat([(signal - imbalance * weight) * (weight > 0), weight], starts, axis=1)
     squares = residual[variance > 1] ** 2 / variance[variance > 1]
     return max(float(np.quantile(squares, 0.9)) / _NINTH_DECILE, 1) if len(squares) else 1.0
+
+
+def surest_imbalance(signal: Array, weight: Array, totals: Array) -> float:
+    """The most imbalance that the bins with any one total show beyond doubt, from signals turned to be positive."""
+    signals, weights = (np.bincount(totals, values * (weight > 0)) for values in (signal, weight))
+    weights += 1e-9
+    return float((signals / weights - OUTLIER_SD / np.sqrt(weights)).max())
 
 
 def fit_of(imbalance: Array, signal: Array, weight: Array) -> float:

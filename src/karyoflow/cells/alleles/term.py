@@ -20,6 +20,7 @@ from karyoflow.cells.alleles.evidence import (
     fit_of,
     imbalance_of,
     in_steps,
+    surest_imbalance,
     temper,
 )
 from karyoflow.cells.alleles.paths import split_totals, turns
@@ -166,7 +167,11 @@ class AlleleTerm:
         return split_totals(signal, weight, edges, totals.astype(np.int32), haplotypes, self.haploid, BREAKPOINT_COST)
 
     def _allow_for_purity(self, members: Sequence[Array], totals: Sequence[Array] | Array, imbalance: Array) -> None:
-        """Stray DNA, and errors of phase within blocks, dilute every imbalance. Lost haplotypes show by how much."""
+        """Stray DNA, and errors of phase within blocks, dilute every imbalance. Lost haplotypes show by how much.
+
+        No segment can show more imbalance than a lost haplotype would, which holds the estimate up where few are lost.
+        """
+        least = _LEAST_PURITY
         shown, weights = [np.ones(1)], [np.array([_PURITY_PRIOR])]
         for cells, own in zip(members, totals, strict=True):
             signal, weight = self._evidence.pool(cells)
@@ -174,8 +179,9 @@ class AlleleTerm:
             lost = (own <= 2) & (np.abs(supposed) > _LEAST_PURITY * STEPS) & (weight > 0) & ~self.haploid
             shown.append((signal * np.sign(supposed))[lost] / weight[lost])
             weights.append(temper(signal, weight)[1][lost])
+            least = max(least, surest_imbalance(*temper(signal * np.sign(supposed), weight * ~self.haploid), own))
         usual = np.quantile(np.concatenate(shown), 0.5, weights=np.concatenate(weights), method="inverted_cdf")
-        self._purity = float(np.clip(usual, _LEAST_PURITY, 1))
+        self._purity = float(min(max(usual, least), 1))
         self._evidence.signal[:] *= self._purity
         self._evidence.weight[:] *= self._purity**2
 
