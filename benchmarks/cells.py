@@ -1,4 +1,4 @@
-"""Accuracy of single-cell calls: outside data sets, fresh simulations, what each step adds, and the paper's sweeps."""
+"""Accuracy of single-cell calls: real data, simulations, what each step adds, and the paper's sweeps."""
 
 import importlib.util
 import tempfile
@@ -10,21 +10,20 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
+from benchmarks.cells_real import real_data, tally_fitted
 from benchmarks.common import parse_options, print_table
 from karyoflow.cells.call import call_cells
 from karyoflow.cells.result import ploidy_weights
 from karyoflow.formats.counts import read_counts
 from karyoflow.formats.results.cells import write_cell_tables
-from karyoflow.model import Segments
-from karyoflow.numerics.agreement import adjusted_rand_index
 from karyoflow.params.cells import CellParams
 from karyoflow.simulate.cells import HUMAN_BP, Scenario, simulate_bins, simulate_cells
 from karyoflow.simulate.cells_score import score
 
 CASES = ["paper_2n", "paper_3n", "paper_4n", "tumour", "real_noise", "no_normals", "shallow", "mosaic"]
 HEADLINE = ["mad", "breakpoint_f1", "clone_ari", "cells_kept"]
-FACS_TOLERANCE = 0.55  # which still tells every other whole-number scale
-SEEDS = (101, 102, 103)
+TOLERANCE = 0.25  # of a simulated cell's ploidy
+SEEDS = (11, 12, 13)
 SCENARIOS = {
     "faulty cells, a clone of 1.5%": Scenario(
         clone_shares=(0.4, 0.3, 0.2, 0.08, 0.02), doublet_share=0.03, replicating_share=0.03, noisy_share=0.02
@@ -50,13 +49,7 @@ STEPS = {
         ("karyoflow.cells.joint.groups.decode_together", lambda members, *_: np.array([m.profile for m in members])),
     ),
 }
-MARKED = []  # for each run with a known answer: cells that pass and are not flat, those `fitted`, and those rightly so
-
-
-def tally_fitted(result, true_ploidy, tolerance=0.25):
-    known = result.passed & np.isfinite(true_ploidy) & (result.ploidy_basis != "assumed")
-    fitted = known & (result.ploidy_basis == "fitted")
-    MARKED.append([known.sum(), fitted.sum(), (np.abs(result.ploidy - true_ploidy)[fitted] <= tolerance).sum()])
+MARKED = []  # the tally of `fitted` in each simulation under the defaults
 
 
 def score_case(data, case, tally=False, **params):
@@ -68,7 +61,8 @@ def score_case(data, case, tally=False, **params):
     if tally:
         truth = scorer.read(folder / "truth_segments.tsv.gz").query("chrom not in ['X', 'Y', 'chrX', 'chrY']")
         sums = truth.eval("length = end - start").eval("copies = length * copy_number").groupby("cell").sum()
-        tally_fitted(result, (sums["copies"] / sums["length"]).reindex(result.cells).to_numpy())
+        ploidy = (sums["copies"] / sums["length"]).reindex(result.cells).to_numpy()
+        MARKED.append(tally_fitted(result, ploidy, TOLERANCE))
     with tempfile.TemporaryDirectory() as out:
         write_cell_tables(result, Path(out))
         return {name: float(value) for name, value in scorer.score_cells(folder, Path(out)).items()}
@@ -96,89 +90,10 @@ def each_step(data):
     print_table(rows, "What each step adds: mad / breakpoint F1")
 
 
-def t10(data):
-    folder = data / "real/cells/navin2011_T10"
-    matrix = read_counts(folder / "counts.tsv.gz")
-    labels = pd.read_csv(folder / "labels.tsv", sep="\t", index_col=0).reindex(matrix.cells)
-    rows = []
-    for name, refine in {"default": True, "`--no-refine`": False}.items():
-        result = call_cells(matrix, CellParams(refine=refine))
-        if refine:
-            tally_fitted(result, labels["facs_ploidy"].to_numpy(), FACS_TOLERANCE)
-        kept = labels["group"].notna().to_numpy() & result.passed
-        diploid = result.copy_number[(labels["subpopulation"] == "D").to_numpy()]
-        rows.append(
-            {
-                "T10": name,
-                "labelled cells that pass": kept.sum(),
-                "within 0.3 of FACS": (np.abs(result.ploidy - labels["facs_ploidy"]) <= 0.3).sum(),
-                "ARI": adjusted_rand_index(labels["group"].to_numpy(str)[kept], result.clones.of_cell[kept]),
-                "% of D genome not 2": 100 * float((diploid != 2).mean()),
-                "inferred ancestors": (result.clones.sizes[1:] == 0).sum(),
-            }
-        )
-    print_table(rows, "T10")
-
-
-def kim(data):
-    folder = data / "real/cells/kim2018_P2"
-    matrix = read_counts(folder / "counts.tsv.gz")
-    group = pd.read_csv(folder / "labels.tsv", sep="\t", index_col=0)["group"][matrix.cells].to_numpy()
-    result = call_cells(matrix, CellParams())
-    tally_fitted(result, np.select([group == "diploid", group == "tumour"], [2, 2.56], np.nan), FACS_TOLERANCE)
-    diploid, tumour = (result.passed & (group == name) for name in ("diploid", "tumour"))
-    row = {
-        "diploid cells at 1.8-2.2, of 50": (np.abs(result.ploidy[diploid] - 2) <= 0.2).sum(),
-        "marked normal": result.is_normal[diploid].sum(),
-        "tumour cells at 2.4-3.0, of 28": (np.abs(result.ploidy[tumour] - 2.7) <= 0.3).sum(),
-        "tumour clones": (result.clones.sizes[1:] > 0).sum(),
-    }
-    print_table([row], "Kim's P2")
-
-
-def odd_segments(result):
-    """The largest clone's long segments at odd copy numbers: do single cells lie there, or on either side?"""
-    clone = result.clones.sizes.argmax()
-    corrected = result.corrected(np.flatnonzero(result.clones.of_cell == clone))
-    segments, rows = Segments.from_profiles(result.clone_profiles[[clone]], result.bins), []
-    for first, stop, copies in zip(segments.first, segments.stop, segments.value, strict=True):
-        if copies % 2 and result.used[first:stop].sum() >= 40:
-            level = np.nanmean(corrected[:, first:stop], axis=1)
-            place = {"chrom": result.bins.chrom[first], "bins": stop - first, "call": copies}
-            rows.append(place | {"median": float(np.median(level)), "cells nearest": (np.rint(level) == copies).mean()})
-    print_table(rows, "PEO1's odd segments")
-
-
-def peo1(data):
-    folder = data / "real/cells/peo1"
-    matrix = read_counts(folder / "PEO1.counts.tsv.gz")
-    table = pd.read_csv(folder / "PEO1.scabsolute_cn.tsv.gz", sep="\t", dtype={"chrom": str})
-    theirs = table.set_index(["chrom", "start"]).loc[list(zip(matrix.bins.chrom, matrix.bins.start, strict=True))]
-    theirs = theirs[matrix.cells].to_numpy().T
-    rows = []
-    for ploidy in ("auto", "1.8"):
-        result = call_cells(matrix, CellParams(ploidy=ploidy))
-        if ploidy == "auto":
-            odd_segments(result)
-        both = np.isfinite(theirs) & result.used & result.passed[:, None]
-        ours = result.copy_number[both]
-        rows.append(
-            {
-                "--ploidy": ploidy,
-                "cells that pass": result.passed.sum(),
-                "median ploidy": float(np.median(result.ploidy[result.passed])),
-                "share odd": float((ours % 2).mean()),
-                "equal to scAbsolute": float((ours == theirs[both]).mean()),
-                "twice scAbsolute": float((ours == 2 * theirs[both]).mean()),
-            }
-        )
-    print_table(rows, "PEO1")
-
-
 def score_simulation(truth, tally=False, **params):
     result = call_cells(truth.matrix, CellParams(**params))
     if tally:
-        tally_fitted(result, truth.copy_number @ ploidy_weights(result.bins))
+        MARKED.append(tally_fitted(result, truth.copy_number @ ploidy_weights(result.bins), TOLERANCE))
     return score(truth, result.copy_number, result.passed, result.clones.of_cell)
 
 
@@ -209,12 +124,15 @@ def sweep(title, settings):
 
 
 def main():
+    tallies = {}
     if data := parse_options().data:
-        for part in (outside_cases, each_step, t10, kim, peo1):
-            part(data)
+        tallies = real_data(data)
+        outside_cases(data)
+        each_step(data)
     fresh_seeds()
-    known, fitted, right = np.sum(MARKED, axis=0)
-    print_table([{"cells not flat": known, "fitted": fitted, "with the true ploidy": right}], "What `fitted` is worth")
+    tallies["simulations"] = MARKED
+    rows = [{"samples": name, **pd.DataFrame(runs).sum()} for name, runs in tallies.items()]
+    print_table(rows, "What `fitted` is worth")
     sweep("bin size (kb)", {kb: (paper_like(kb * 1000), {}) for kb in (100, 200, 500, 1000)})
     sweep("latent size", {size: (paper_like(200_000), {"latent_size": size}) for size in (1, 2, 3, 4, 5)})
 
