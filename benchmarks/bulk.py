@@ -76,12 +76,12 @@ def simulated(scratch, quick):
             {"cohort": name, "method": method} | pd.DataFrame(found).mean().to_dict()
             for method, found in scores.items()
         ]
-    print_table(rows, f"Our simulator, mean of {len(seeds)} seeds")
+    print_table(rows, f"Our simulator, mean over the seeds {seeds}")
 
 
-def outside(data, scratch):
-    rows = []
-    for case, rival in {"exome": "plain Tangent", "exome_few_normals": "plain Pseudo-Tangent"}.items():
+def outside(data, scratch, quick):
+    rows, cases = [], {"exome": "plain Tangent"} | ({} if quick else {"exome_few_normals": "plain Pseudo-Tangent"})
+    for case, rival in cases.items():
         for method in ("default", rival):
             run_folder(folder := data / "simulated" / case, out := scratch / case / method, method)
             scores = json.loads(measure([sys.executable, data.parent / "score.py", "bulk", folder, out]).output)
@@ -121,7 +121,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         if options.data:
             melanoma(options.data, Path(scratch))
-            outside(options.data, Path(scratch))
+            outside(options.data, Path(scratch), options.quick)
         simulated(Path(scratch), options.quick)
 
 

@@ -15,7 +15,8 @@ from karyoflow.simulate.purity import ASSAYS, score, simulate_cohort
 from karyoflow.stages import bulk as final_stage
 
 SEED = 101  # of no cohort that the model was developed on
-TUMOURS, FAINT_TUMOURS = 40, 40
+TUMOURS, FAINT_TUMOURS = 40, 10
+FAINT_SEEDS = (102, 103, 104, 105)
 QUICK_SHARE = 4  # --quick runs a quarter of the simulated samples
 FRACTIONS = (0, 0.02, 0.03, 0.05)
 T10_PLOIDY = {"H": 1.7, "AA": 3.1}  # from FACS
@@ -103,10 +104,12 @@ def simulated(folder, tumours, genome=None):
     print_table(rows, f"{tumours} tumours of purity 0.15 to 0.98")
 
 
-def faint(folder, each):
-    truth = np.repeat(FRACTIONS, each)
-    found = run_cohort(folder, simulate_cohort(SEED, ASSAYS["plasma"], list(truth), normals=20))
-    print_detection(found, truth, "Simulated plasma at 0.1x")
+def faint(folder, seeds):
+    """Each seed has its own normals, since what they show of the waves decides much."""
+    truth = np.repeat(FRACTIONS, FAINT_TUMOURS)
+    cohorts = (simulate_cohort(seed, ASSAYS["plasma"], list(truth), normals=20) for seed in seeds)
+    found = pd.concat((run_cohort(folder, cohort) for cohort in cohorts), ignore_index=True)
+    print_detection(found, np.tile(truth, len(seeds)), "Simulated plasma at 0.1x")
 
 
 def print_detection(found, truth, title):
@@ -154,7 +157,7 @@ def main():
     share = QUICK_SHARE if options.quick else 1
     parts = {
         "simulated": lambda folder: simulated(folder, TUMOURS // share),
-        "faint": lambda folder: faint(folder, FAINT_TUMOURS // share),
+        "faint": lambda folder: faint(folder, FAINT_SEEDS[::share]),
         "cost": lambda folder: cost(folder, options.quick),
     }
     if options.data:

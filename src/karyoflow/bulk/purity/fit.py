@@ -9,20 +9,22 @@ import numpy as np
 
 from karyoflow.bulk.purity.alleles import FINE_SHARES
 from karyoflow.bulk.purity.copies import OUTPUTS, call_copies
-from karyoflow.bulk.purity.faint import FAINT, Windows, wavy_evidence, weigh_faint_tumours
+from karyoflow.bulk.purity.faint import FAINT, Windows, faint_evidence, faint_grid, faint_posterior, wavy_evidence
 from karyoflow.bulk.purity.likelihood import flat_evidence, mean_copies
 from karyoflow.bulk.purity.posterior import Posterior, summarise
 from karyoflow.bulk.purity.result import Copies, Declared, PurityFit
 from karyoflow.bulk.purity.search import search
 from karyoflow.bulk.purity.segments import Levels, Measured, measure
 from karyoflow.bulk.purity.sites import Sites
+from karyoflow.bulk.purity.weak_steps import keep_weak_steps
 from karyoflow.bulk.segment.track import Track
 from karyoflow.model import Array, Bins
 from karyoflow.numerics.ploidy import AMBIGUOUS, ASSUMED, CONFIDENT, DECLARED, FITTED
 
 DETECTED = 2.0  # log odds of a tumour against none, from which it gets a purity
-CLEAR = 15.0  # and below which a low-pass genome gets a second look
-MANY_PATHS = 1.0  # which must find this much more, as it is free to put steps anywhere
+CLEAR = 15.0  # and below which a low-pass genome gets two more looks
+CUT_WAVES = 10.0  # the one that keeps weak steps must find this much more, as smooth waves cut into steps give up to 8
+MANY_PATHS = 1.0  # and the one without segments this much, as it is free to put steps anywhere
 # Stray reads flatten all of a sample's ratios together, and with no normal some of its sites are misjudged. The purity
 # is uncertain by this share on that account, by where the heterozygous sites came from.
 SCALE_SD = {"none": 0.04, "tumour": 0.02, "normal": 0.01}
@@ -65,9 +67,12 @@ def fit_tumour(
         fit = replace(fit, detection_limit=windows.detection_limit(usual_wave_sd))
         purer = log_odds > DETECTED and posterior.solutions[0].purity > FAINT
         if log_odds < CLEAR and not purer and not declared.purity:
-            second, second_odds = _weigh_faint(measured, windows, declared, usual_wave_sd)
-            if second_odds > log_odds and second.solutions[0].purity < AT_EDGE * FAINT:
-                posterior, log_odds = second, second_odds
+            finer = measure(bins, normal_copies, track, *keep_weak_steps(bins, track, windows.excess), None)
+            second, second_odds = _weigh(replace(finer, compared=compared), declared)
+            if second_odds - CUT_WAVES > log_odds and second.solutions[0].purity < FAINT:
+                posterior, log_odds = second, second_odds - CUT_WAVES
+            third = _look_again(measured, windows, declared, usual_wave_sd, log_odds)
+            posterior, log_odds = third or (posterior, log_odds)
     if declared.purity or log_odds > DETECTED:
         fit = _with_tumour(fit, measured, posterior if declared.purity else _in_doubt(posterior, log_odds), declared)
     return measured.edges, fit
@@ -80,14 +85,22 @@ def _weigh(measured: Measured, declared: Declared) -> tuple[Posterior, float]:
     return posterior, posterior.evidence - flat_evidence(pieces)
 
 
-def _weigh_faint(
-    measured: Measured, windows: Windows, declared: Declared, usual_wave_sd: float | None
-) -> tuple[Posterior, float]:
-    """Likewise, of a tumour too faint to be segmented."""
-    grid, log_mass, evidence = weigh_faint_tumours(windows, declared.ploidy)
+def _look_again(
+    measured: Measured, windows: Windows, declared: Declared, usual_wave_sd: float | None, best_odds: float
+) -> tuple[Posterior, float] | None:
+    """Likewise, of a tumour too faint to be segmented; None if neither this look nor the `best_odds` so far find one.
+
+    Its purity is the better one even where segments gave the higher odds, as only their strongest steps were found.
+    """
+    grid = faint_grid(declared.ploidy)
+    log_odds = faint_evidence(windows, grid) - wavy_evidence(windows, usual_wave_sd) - MANY_PATHS
+    log_odds = max(log_odds, best_odds)
+    if log_odds <= DETECTED:
+        return None
+    log_mass = faint_posterior(windows, grid)
     width = np.full(len(log_mass), grid.odds_width)
     posterior = summarise(measured.pieces, grid, grid.odds, width, grid.ploidy, log_mass, FAINT_SCALE_SD)
-    return posterior, evidence - wavy_evidence(windows, usual_wave_sd) - MANY_PATHS
+    return (posterior, log_odds) if posterior.solutions[0].purity < AT_EDGE * FAINT else None
 
 
 def _in_doubt(posterior: Posterior, log_odds: float) -> Posterior:
