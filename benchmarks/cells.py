@@ -1,6 +1,7 @@
 """Accuracy of single-cell calls: real data, simulations, what each step adds, and the paper's sweeps."""
 
 import importlib.util
+import logging
 import tempfile
 from contextlib import nullcontext
 from dataclasses import replace
@@ -124,6 +125,7 @@ def sweep(title, settings):
 
 
 def main():
+    logging.disable(logging.WARNING)  # many inputs lack GC content on purpose
     tallies = {}
     if data := parse_options().data:
         tallies = real_data(data)

@@ -15,7 +15,7 @@ from karyoflow.cells.joint.ends import centre_ends
 from karyoflow.cells.noise import FINE, WHITE
 from karyoflow.cells.sample import Genome, sum_runs
 from karyoflow.model import Array
-from karyoflow.numerics.hmm import BACKGROUND, decode_edits
+from karyoflow.numerics.hmm import BACKGROUND, F, decode_edits
 from karyoflow.numerics.jit import kernel
 
 KNOWN_STEP_COST = 5.0  # of a step where a group has one, or of starting a chromosome off the guide
@@ -93,7 +93,7 @@ class Decoder:
         for row in np.flatnonzero((copies != guides).any(axis=1)):
             steps = genome.steps(copies[row] - guides[row]).sum() + 1
             step_cost = np.minimum(self._known_step, np.float32(math.log(len(genome) / steps)))
-            white = np.float32(noise[row, FINE].sum())
+            white = F(noise[row, FINE].sum())
             centre_ends(reads[row], per_copy[row], guides[row], copies[row], white, step_cost, genome.edges)
 
     def cost(self, reads: Array, per_copy: Array, copies: Array, noise: Array) -> Array:
