@@ -12,7 +12,17 @@ from karyoflow.cells.joint.decode import Decoder, align
 from karyoflow.cells.joint.ends import centre_ends
 from karyoflow.cells.joint.together import _move_costs
 from karyoflow.cells.noise import LEAST_NOISE, NoiseMeter, mean_variance
-from karyoflow.cells.ploidy import _WOBBLES, Levels, Tie, _fit_all, _fit_scale, summarise, weigh_ploidies
+from karyoflow.cells.ploidy import (
+    _WOBBLES,
+    Candidates,
+    Levels,
+    Tie,
+    _fit_all,
+    _fit_scale,
+    prefer_half,
+    summarise,
+    weigh_ploidies,
+)
 from karyoflow.cells.sample import Genome, opened
 from karyoflow.model import Bins
 from karyoflow.numerics import hmm
@@ -270,3 +280,10 @@ def test_an_edits_end_moves_to_the_median_of_its_posterior(seed):
     posterior = np.exp(-plain_misfit(reads, paths * reads.sum() / copies.sum()).sum(axis=1) - step_cost[1:])
     centre_ends(reads, np.full(60, 2, F), guide, copies, F(0), step_cost, np.array([0, 60]))
     np.testing.assert_array_equal(copies, paths[np.searchsorted(posterior.cumsum(), posterior.sum() / 2)])
+
+
+@pytest.mark.parametrize(("lead", "relative", "chosen"), [(1, 3.6, 2.6), (5, 3.6, 5.2), (1, 5.1, 5.2)])
+def test_a_doubtful_doubling_of_one_cell_gives_way_to_its_half(lead, relative, chosen):
+    candidates = Candidates(np.array([1.3, 2.6, 3.9, 5.2]), np.array([-40.0, 0, -20, lead]), np.zeros(4))
+    prefer_half(candidates, Tie(relative, 0.9))
+    assert summarise(candidates, declared=False).ploidy == chosen

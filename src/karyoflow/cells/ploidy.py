@@ -202,6 +202,16 @@ def weigh_ploidies(levels: Levels, limits: tuple[float, float] | None = None, ti
     return found
 
 
+def prefer_half(candidates: Candidates, tie: Tie) -> None:
+    """Put the half of the best ploidy just ahead of it, unless the best is sure against it or is the relative's."""
+    ploidy, score = candidates.ploidy, candidates.score
+    best = int(score.argmax())
+    half = candidates.nearest(ploidy[best] / 2)
+    in_doubt = score[best] - score[half] < math.log(CONFIDENT / (1 - CONFIDENT))
+    if in_doubt and candidates.matches(half, ploidy[best] / 2) and not candidates.matches(best, tie.ploidy):
+        score[half] = score[best] + 1e-6
+
+
 def summarise(candidates: Candidates, declared: bool) -> PloidyFit:
     ploidy, score = candidates.ploidy, candidates.score - candidates.score.max()
     best = float(ploidy[score.argmax()])

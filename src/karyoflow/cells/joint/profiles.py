@@ -13,7 +13,15 @@ from karyoflow.cells.joint.levels import Shape, find_shape, measure_levels
 from karyoflow.cells.joint.model import SURE_LOG_ODDS, Context, Group, group_shares
 from karyoflow.cells.joint.pools import Pool
 from karyoflow.cells.noise import ARM, CHROMOSOME, FINE, mean_variance, run_dispersion
-from karyoflow.cells.ploidy import NEAR_HAPLOID, RELATIVE_SCALES, Candidates, Tie, summarise, weigh_ploidies
+from karyoflow.cells.ploidy import (
+    NEAR_HAPLOID,
+    RELATIVE_SCALES,
+    Candidates,
+    Tie,
+    prefer_half,
+    summarise,
+    weigh_ploidies,
+)
 from karyoflow.cells.result import PloidyFit
 from karyoflow.cells.sample import ratio, spaced, spread_runs, sum_runs
 from karyoflow.model import Array
@@ -99,6 +107,8 @@ class ProfileCaller:
         rivals = order[:_RIVALS][score[order[:_RIVALS]] > score.max() - _RIVAL_LOG_ODDS]
         totals = spread_runs(np.rint(candidates.ploidy[rivals, None] * shape.level).astype(np.int16), shape.edges)
         score[rivals] += context.alleles.ploidy_scores(pool, totals)
+        if len(pool.cells) == 1 and not declared:  # a doubling that no other cell shares must be shown
+            prefer_half(candidates, tie)
         return candidates, summarise(candidates, declared)
 
     def _decode(self, pool: Pool, per_copy: Array, guide: Array, noise: Array, steps: float) -> Decoded:
