@@ -2,6 +2,7 @@ import gzip
 import logging
 import lzma
 
+import numpy as np
 import pysam
 import pytest
 
@@ -136,3 +137,18 @@ def test_a_population_frequency_marks_a_germline_site(tmp_path, info, germline):
 def test_a_malformed_sample_is_quoted(tmp_path, sample):
     with pytest.raises(InputError, match=f"chr1:1: '{sample}'"):
         record(tmp_path, "GT:AD", f"0/0 {sample} . .")
+
+
+def test_random_samples_are_parsed_as_htslib_parses_them(tmp_path):
+    rng, lines = np.random.default_rng(0), []
+    for pos in range(1, 40):
+        calls, reads = rng.choice(["0/0", "0|1", "1/0", "1/1", "./."], 4), rng.integers(1, 3000, (4, 2))
+        samples = (f"{call}:{ref},{alt}" for call, (ref, alt) in zip(calls, reads, strict=True))
+        lines.append(f"chr1 {pos} . A C . . . GT:AD {' '.join(samples)}\n")
+    header = HEADER.replace("#CHROM", '##FORMAT=<ID=AD,Number=R,Type=Integer,Description="">\n#CHROM')
+    path = write(tmp_path, header + "".join(lines))
+    matrix = read_genotypes(path, GenotypeParams())
+    with pysam.VariantFile(path) as source:
+        samples = [list(row.samples.values()) for row in source]
+        assert matrix.reads.transpose(1, 0, 2).tolist() == [[list(of["AD"]) for of in row] for row in samples]
+        assert matrix.calls.T.tolist() == [[-1 if None in of["GT"] else sum(of["GT"]) for of in row] for row in samples]
