@@ -30,7 +30,8 @@ _PANEL_CALLS = 3000  # a small panel has the odd sites of a large one, so its ra
 def refine(matrix: GenotypeMatrix, start: Start, min_cells: int, rng: np.random.Generator, threads: int = 1) -> Search:
     """The best of the searches from several starts."""
     entries = Entries(matrix)
-    prior = TreePrior(entries.germline, max(len(entries.site) / entries.sites, _PANEL_CALLS * entries.is_panel))
+    least_calls = _PANEL_CALLS if entries.is_panel and not entries.is_binary else 0
+    prior = TreePrior(entries.germline, max(len(entries.site) / entries.sites, least_calls))
     trunk, on_trunk = np.array([-1, 0]), np.ones(entries.cells, np.int64)
 
     def search_from(parent: Array, of_cell: Array, mutated: Array | None) -> Search:

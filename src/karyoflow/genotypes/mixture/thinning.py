@@ -24,7 +24,7 @@ _MOST_BRIDGE = 0.1  # share of the cells
 _DOUBTFUL_CHANGES = 2
 _ADAPTING_NATS = 200.0  # with reads, what adapting can win back after a merger
 _POOR_CELLS_NATS = 3.5
-_LONE_SITE_NATS, _MOST_LONE_SITE_NATS = 1.5, 8.0  # for each further site on the usual edge, and in all
+_LONE_SITE_NATS, _MOST_LONE_SITE_NATS = 2.0, 8.0  # for each site beyond two on the usual edge, and in all
 
 
 def thin(best: Search) -> Search:
@@ -90,7 +90,7 @@ def _bridges(search: Search) -> list[int]:
     parent, sizes = search.mixture.tree.parent, search.mixture.cells.sizes
     gained, lost = _changes(search)
     recurrent = gained.sum(axis=0) > 1
-    suspect = gained[:, recurrent].any(axis=1)
+    suspect = gained @ recurrent
     suspect[parent[lost.any(axis=1)]] = True
     nodes = np.flatnonzero(suspect & (sizes > 0) & (sizes < _MOST_BRIDGE * sizes.sum()) & (parent >= 0))
     return nodes[np.argsort(sizes[nodes])][:_RIVALS].tolist()
@@ -163,9 +163,9 @@ def _allowance(search: Search, node: int) -> float:
     if not evidence.entries.is_binary or mixture.nodes <= 2:
         return 0.0
     if marks[node] > 1:
-        return _POOR_CELLS_NATS * _is_only_child(mixture.tree.parent)[node]
+        return 0.0 if evidence.entries.is_panel else _POOR_CELLS_NATS * _is_only_child(mixture.tree.parent)[node]
     usual = np.median(np.delete(marks, [0, node]))
-    return float(np.clip(_LONE_SITE_NATS * (usual - 1), 0, _MOST_LONE_SITE_NATS))
+    return float(np.clip(_LONE_SITE_NATS * (usual - 2), 0, _MOST_LONE_SITE_NATS))
 
 
 def _is_only_child(parent: Array) -> Array:

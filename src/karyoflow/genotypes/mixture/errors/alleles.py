@@ -32,6 +32,7 @@ from karyoflow.genotypes.mixture.errors.signal import ALT_ONLY, BOTH, REF_ONLY, 
 from karyoflow.model import Array
 
 _WHOLE_PRIOR = (2.0, 78.0)  # s: the false positives that show no reference allele
+_PANEL_WHOLE_PRIOR = (20.0, 1980.0)  # 1% in Tapestri's calls, so a site with more 2s is no artefact
 _HOMOZYGOUS_PRIOR = np.array([0.5, 2.0, 147.5])  # r, h and the rest: as rare as false positives
 _LINK_PRIOR, _LINK_STEPS = (1.0, 1.0), 8
 _LEAST_SOUNDNESS = 0.25
@@ -127,11 +128,12 @@ class Alleles:
         )
         if self.direction is None:
             return fitted
+        whole_prior = _PANEL_WHOLE_PRIOR if entries.is_panel and entries.is_hard else _WHOLE_PRIOR
         homozygous = outcomes[2].sum(axis=0)[[REF_ONLY, STRAY_REF, ALT_ONLY]] + _HOMOZYGOUS_PRIOR
         return replace(
             fitted,
             direction=fit_direction(heterozygous[ALT_ONLY], heterozygous[REF_ONLY], biases, entries.germline),
-            whole=float(beta_mean(unmutated[ALT_ONLY].sum(), false.sum(), _WHOLE_PRIOR)),
+            whole=float(beta_mean(unmutated[ALT_ONLY].sum(), false.sum(), whole_prior)),
             homozygous=homozygous / homozygous.sum(),
         )
 
