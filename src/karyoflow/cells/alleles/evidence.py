@@ -67,8 +67,8 @@ def excess_scatter(signal: Array, weight: Array, imbalance: Array) -> float:
 
 def surest_imbalance(signal: Array, weight: Array, totals: Array) -> float:
     """The most imbalance that the bins with any one total show beyond doubt, from signals turned to be positive."""
-    signals, weights = (np.bincount(totals, values * (weight > 0)) for values in (signal, weight))
-    weights = weights + 1e-9
+    signals = np.bincount(totals, signal * (weight > 0))
+    weights = np.bincount(totals, weight) + 1e-9
     return float((signals / weights - OUTLIER_SD / np.sqrt(weights)).max())
 
 
