@@ -11,3 +11,8 @@ def data_dir():
     if not folder.is_dir():
         pytest.skip("set KARYOFLOW_DATA to the folder of outside data sets")
     return folder
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Zipped bytes hold the time, and parallel workers must agree on the tests' names."""
+    return argname if isinstance(val, bytes) else None

@@ -1,1 +1,1 @@
-"""DeepCNA, as published."""
+"""Our version of DeepCNA; docs/cells.md lists its departures from the paper."""

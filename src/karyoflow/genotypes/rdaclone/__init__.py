@@ -1,1 +1,1 @@
-"""RDAClone, as published."""
+"""Our reconstruction of RDAClone."""

@@ -1,4 +1,4 @@
-"""RDAClone as published: recover, cluster, take each cluster's consensus, and join them in a spanning tree."""
+"""RDAClone's steps: recover, cluster, take each cluster's consensus, and join them in a spanning tree."""
 
 from __future__ import annotations
 
