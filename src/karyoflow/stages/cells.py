@@ -27,7 +27,7 @@ def run(inputs: CellsInputs, params: SampleCallParams, out: Output) -> None:
     save_calls(out.work, result, info, out.threads)
 
 
-def load_counts(inputs: CellsInputs, params: SampleCallParams, threads: int) -> CountMatrix:
+def load_counts(inputs: CellsInputs, params: SampleCallParams, threads: int = 1) -> CountMatrix:
     """What the gather stage counted, or the user's own matrices."""
     if inputs.counts:
         return load_gathered(inputs.counts[0].folder)
