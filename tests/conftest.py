@@ -16,3 +16,8 @@ def data_dir():
 def pytest_make_parametrize_id(val, argname):
     """Zipped bytes hold the time, and parallel workers must agree on the tests' names."""
     return argname if isinstance(val, bytes) else None
+
+
+def pytest_collection_modifyitems(items):
+    """The longest file goes first, so that other workers get through the rest meanwhile."""
+    items.sort(key=lambda item: item.path.name != "test_study.py")
